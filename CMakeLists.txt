@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.18)
+project(mlcore VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Regression, classifiers and neural networks in C")
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(MLCORE_PROGRAMS "Build mlcore-bench and the examples" ${top_level})
+option(MLCORE_TESTS "Build the tests" OFF)
+option(MLCORE_WERROR "Treat warnings as errors" OFF)
+set(MLCORE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(MLCORE_BLAS private CACHE STRING "private: a hidden copy of OpenBLAS; shared: the system's")
+
+if(top_level AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
+                    $<$<BOOL:${MLCORE_WERROR}>:-Werror>)
+if(MLCORE_SANITIZE)
+  add_compile_options(-fsanitize=${MLCORE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MLCORE_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+include(cmake/OpenBLAS.cmake)
+include(cmake/Variants.cmake)
+
+add_subdirectory(src)
+if(MLCORE_TESTS)
+  enable_testing()
+endif()
+if(MLCORE_PROGRAMS)
+  add_subdirectory(src/report)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
+if(MLCORE_TESTS)
+  add_subdirectory(tests)
+endif()

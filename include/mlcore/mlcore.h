@@ -1,0 +1,13 @@
+/* mlcore: regression, classifiers and neural networks in C. This header includes all the others. */
+#ifndef MLCORE_MLCORE_H
+#define MLCORE_MLCORE_H
+
+#include <mlcore/array.h>
+#include <mlcore/dataset.h>
+#include <mlcore/error.h>
+#include <mlcore/idx.h>
+#include <mlcore/library.h>
+#include <mlcore/model.h>
+#include <mlcore/optimizer.h>
+
+#endif

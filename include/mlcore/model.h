@@ -1,0 +1,169 @@
+/* Models: one set of verbs for every kind.
+ *
+ * Any number of threads may share a model through calls that take it as const, while no other call
+ * is running on it. A model keeps no pointer to the caller's arrays or text. */
+#ifndef MLCORE_MODEL_H
+#define MLCORE_MODEL_H
+
+#include <mlcore/dataset.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mlc_model mlc_model;
+
+/* ---- Describing a model ---------------------------------------------------------------------- */
+
+/* `kind` is "linear", "logistic" or "network"; `options` is "key=value ..." or NULL.
+ * MLC_ERROR_OPTION: either is wrong. */
+MLC_API mlc_status mlc_model_new(mlc_model **model, const char *kind, const char *options,
+                                 mlc_error *error);
+
+/* Copies everything, the optimizer's state and the callback too, so that both models would go on
+ * to the same bits. Gradients that wait for mlc_model_step are not copied. */
+MLC_API mlc_status mlc_model_clone(mlc_model **clone, const mlc_model *model, mlc_error *error);
+
+/* NULL is allowed. */
+MLC_API void mlc_model_free(mlc_model *model);
+
+/* Change some options and keep the rest; "key=default" takes one back. Weights stay as they are:
+ * `precision`, `loss`, `init` and `intercept` wait for the next fit or build. MLC_ERROR_OPTION. */
+MLC_API mlc_status mlc_model_set(mlc_model *model, const char *options, mlc_error *error);
+MLC_API mlc_status mlc_model_set_number(mlc_model *model, const char *key, double value,
+                                        mlc_error *error);
+
+/* Appends a transform (to any kind) or a layer (to a network). Transforms come first.
+ * MLC_ERROR_OPTION: a wrong name or option. MLC_ERROR_STATE: the model already has weights. */
+MLC_API mlc_status mlc_model_add(mlc_model *model, const char *name, const char *options,
+                                 mlc_error *error);
+
+/* Gives the model freshly initialised weights for rows of shape[rank], without any data. It then
+ * predicts, accepts tensors and takes partial fits. A linear or logistic model gets one output.
+ * MLC_ERROR_OPTION: the layers do not fit together, or the last has no `units`. */
+MLC_API mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape,
+                                   mlc_error *error);
+
+/* ---- Fitting --------------------------------------------------------------------------------- */
+
+/* What a callback sees. Owned by the library; later versions may add members at the end. */
+typedef struct mlc_progress {
+    int64_t epoch, epochs;   /* the current epoch, from 1, and the most that will run */
+    int64_t rows_done, rows; /* within this epoch; equal at its end */
+    int64_t updates;         /* since the weights were initialised */
+    double loss;             /* the objective, averaged over this epoch's batches so far */
+    double validation_loss;  /* at the end of an epoch, with validation rows; otherwise NaN */
+    double learning_rate;    /* of the last update; NaN for lbfgs */
+} mlc_progress;
+
+/* Returns 0 to go on, anything else to cancel the fit, which then returns MLC_OK. It runs on the
+ * calling thread, in its floating-point mode, and may use the model's const calls. */
+typedef int (*mlc_callback)(const mlc_progress *progress, void *user);
+
+/* Called after each epoch and every `progress_every` updates. NULL removes it. */
+MLC_API mlc_status mlc_model_set_callback(mlc_model *model, mlc_callback callback, void *user,
+                                          mlc_error *error);
+
+/* Learns transforms and weights afresh. `validation` may be NULL.
+ * MLC_ERROR_DATA, MLC_ERROR_OPTION: the model is as it was.
+ * MLC_ERROR_DIVERGED: it holds its last finite weights, and the report its history. */
+MLC_API mlc_status mlc_model_fit(mlc_model *model, const mlc_dataset *train,
+                                 const mlc_dataset *validation, mlc_error *error);
+
+/* Goes on from the present weights and optimizer state for one epoch over `train`. The first call
+ * fixes the classes and learns the transforms. Errors are those of mlc_model_fit. */
+MLC_API mlc_status mlc_model_partial_fit(mlc_model *model, const mlc_dataset *train,
+                                         mlc_error *error);
+
+/* ---- Predicting ------------------------------------------------------------------------------
+ * These return MLC_ERROR_STATE for a model without weights, and MLC_ERROR_DATA for a value that is
+ * not finite. The caller owns `output`, which may have any strides; [rows] serves for [rows, 1]. */
+
+/* A regressor's values, in the targets' units, into floats [rows, outputs]; a classifier's labels
+ * into [rows] of any type that holds them; for several yes/no targets, 0 or 1 in [rows, outputs].
+ */
+MLC_API mlc_status mlc_model_predict(const mlc_model *model, const mlc_dataset *rows,
+                                     const mlc_array *output, mlc_error *error);
+
+/* Probabilities into floats [rows, classes], in the order of mlc_model_classes; for several yes/no
+ * targets, [rows, outputs]. MLC_ERROR_STATE: the model is a regressor. */
+MLC_API mlc_status mlc_model_predict_proba(const mlc_model *model, const mlc_dataset *rows,
+                                           const mlc_array *output, mlc_error *error);
+
+/* The mean loss over rows with targets, by their weights, without penalties or class weights. */
+MLC_API mlc_status mlc_model_loss(const mlc_model *model, const mlc_dataset *rows, double *loss,
+                                  mlc_error *error);
+
+/* The width of the last layer, which is a regressor's number of targets; 0 without weights. */
+MLC_API int64_t mlc_model_outputs(const mlc_model *model);
+
+/* The number of classes, or 0. *labels, if wanted, points at them in ascending order, until the
+ * model is next changed. */
+MLC_API int64_t mlc_model_classes(const mlc_model *model, const int64_t **labels);
+
+/* ---- Tensors ---------------------------------------------------------------------------------
+ * A linear or logistic model has "weights" [inputs, outputs] and "intercept" [outputs]. A layer's
+ * or transform's tensors follow its name: "dense1.weights", "dense1.bias", "standardize1.mean".
+ * Arrays may have any strides, and axes of length 1 may be left out. */
+
+/* 0 without weights. */
+MLC_API int64_t mlc_model_tensor_count(const mlc_model *model);
+
+/* Describes one: *name lasts until the model is next changed, and *layout is a contiguous view of
+ * the right type and shape whose `data` is for the caller to set. Either may be NULL. */
+MLC_API mlc_status mlc_model_tensor_info(const mlc_model *model, int64_t index, const char **name,
+                                         mlc_array *layout, mlc_error *error);
+
+/* Copy a tensor out or in. MLC_ERROR_STATE: no weights yet. MLC_ERROR_DATA: a value that the
+ * tensor cannot hold; nothing has changed. */
+MLC_API mlc_status mlc_model_get_tensor(const mlc_model *model, const char *name,
+                                        const mlc_array *output, mlc_error *error);
+MLC_API mlc_status mlc_model_set_tensor(mlc_model *model, const char *name, const mlc_array *values,
+                                        mlc_error *error);
+
+/* ---- The report of the last fit -------------------------------------------------------------- */
+
+MLC_API mlc_stop mlc_model_stop(const mlc_model *model);
+
+/* "epochs", "updates", "loss"; with validation "validation_loss" and "best_epoch"; from the normal
+ * equation "rank" and "condition"; from logistic "separated". NaN for what the fit did not yield.
+ */
+MLC_API double mlc_model_report_number(const mlc_model *model, const char *key);
+
+/* The length of the history "loss" or "validation_loss", one value an epoch. *values, if wanted,
+ * points at it until the model is next changed. */
+MLC_API int64_t mlc_model_history(const mlc_model *model, const char *key, const double **values);
+
+/* All of the above as JSON. The caller frees *json with mlc_free. */
+MLC_API mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error *error);
+
+/* ---- Your own loop and loss ------------------------------------------------------------------
+ * For a model with weights (else MLC_ERROR_STATE). Only a forward pass over more rows than any
+ * before it, or the first after a change of options or a fit, allocates. */
+
+/* Runs x [rows, ...] through the transforms and layers into floats `output` [rows, outputs], and
+ * remembers the pass. With `training`, dropout drops and batch_norm uses the batch's statistics. */
+MLC_API mlc_status mlc_model_forward(mlc_model *model, const mlc_array *x, int training,
+                                     const mlc_array *output, mlc_error *error);
+
+/* Takes the gradient of your loss with respect to the last forward pass's output, once, and adds
+ * the parameters' gradients to those that wait. `input_gradient`, shaped like x, may be NULL. */
+MLC_API mlc_status mlc_model_backward(mlc_model *model, const mlc_array *output_gradient,
+                                      const mlc_array *input_gradient, mlc_error *error);
+
+/* Copies out the waiting gradient of a parameter tensor, without penalties. */
+MLC_API mlc_status mlc_model_get_gradient(const mlc_model *model, const char *name,
+                                          const mlc_array *output, mlc_error *error);
+
+/* Adds the penalties, clips, applies the optimizer and clears the waiting gradients.
+ * MLC_ERROR_DIVERGED: they were not finite; they are cleared, and nothing else has changed. */
+MLC_API mlc_status mlc_model_step(mlc_model *model, mlc_error *error);
+
+/* Clears the waiting gradients without a step. */
+MLC_API mlc_status mlc_model_clear_gradients(mlc_model *model, mlc_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

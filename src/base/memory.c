@@ -1,0 +1,74 @@
+/* The one allocation path. It stands on calloc, whose large blocks cost nothing until touched. */
+#include "base/memory.h"
+
+#include "base/size.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Lies just before the aligned memory. */
+typedef struct {
+    void *block; /* as calloc gave it */
+    void *older; /* the arena's previous allocation */
+} header;
+
+/* Beyond any machine's memory, so larger requests are refused without asking the system. */
+static const uint64_t largest = UINT64_C(1) << 46;
+
+static header *header_of(void *memory) {
+    return (header *)memory - 1;
+}
+
+void *mlc_allocate(size_t count, size_t size) {
+    const size_t bytes = mlc_product(count, size);
+    if (bytes > largest || bytes > PTRDIFF_MAX)
+        return NULL;
+    /* Whole lines, so that two threads' buffers never share one. */
+    char *block = calloc(1, mlc_round_up(bytes, MLC_CACHE_LINE) + sizeof(header) + MLC_CACHE_LINE);
+    if (!block)
+        return NULL;
+    char *memory = block + sizeof(header);
+    memory += -(uintptr_t)memory % MLC_CACHE_LINE;
+    header_of(memory)->block = block;
+    return memory;
+}
+
+void *mlc_reallocate(void *memory, size_t kept, size_t count, size_t size) {
+    void *moved = mlc_allocate(count, size);
+    if (moved && memory) {
+        memcpy(moved, memory, kept);
+        mlc_free(memory);
+    }
+    return moved;
+}
+
+void mlc_free(void *memory) {
+    if (memory)
+        free(header_of(memory)->block);
+}
+
+void *mlc_take(mlc_arena *arena, size_t count, size_t size) {
+    void *memory = arena->failed ? NULL : mlc_allocate(count, size);
+    if (!memory) {
+        arena->failed = true;
+        return NULL;
+    }
+    header_of(memory)->older = arena->newest;
+    arena->newest = memory;
+    return memory;
+}
+
+void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size) {
+    void *copy = mlc_take(arena, count, size);
+    if (copy && count)
+        memcpy(copy, source, count * size);
+    return copy;
+}
+
+void mlc_arena_free(mlc_arena *arena) {
+    for (void *memory = arena->newest, *older; memory; memory = older) {
+        older = header_of(memory)->older;
+        mlc_free(memory);
+    }
+    *arena = (mlc_arena){0};
+}

@@ -1,0 +1,26 @@
+/* The one allocation path. All memory comes zeroed and aligned to a cache line. */
+#pragma once
+
+#include <mlcore/library.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MLC_CACHE_LINE = 64 };
+
+/* NULL if there is no room or count * size overflows. Freed with mlc_free. */
+void *mlc_allocate(size_t count, size_t size);
+
+/* Moves the first `kept` bytes to a new allocation. On NULL the old one is untouched. */
+void *mlc_reallocate(void *memory, size_t kept, size_t count, size_t size);
+
+/* Allocations that end together. Start from {0}, take what is needed, then test `failed` once. */
+typedef struct {
+    void *newest;
+    bool failed;
+} mlc_arena;
+
+void *mlc_take(mlc_arena *arena, size_t count, size_t size);
+void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size);
+
+/* Frees everything taken, and leaves the arena ready for use. */
+void mlc_arena_free(mlc_arena *arena);
