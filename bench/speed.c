@@ -1,0 +1,197 @@
+/* `mlcore-bench speed`: how fast the library fits named workloads, or any shape. */
+#include "commands.h"
+#include "output.h"
+#include "report/progress.h"
+#include "report/table.h"
+#include "workload.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEBIAN_FASHION "/usr/share/datasets/fashion-mnist"
+#define ALL_WORKLOADS "mlp-tiny mlp-fashion mlp-sgd1 mlp-wide least-squares"
+
+typedef struct {
+    const char *name, *layers, *optimizer;
+    int64_t batch_size, epochs, rows, columns;
+} preset;
+
+static const preset presets[] = {
+    {"mlp-tiny", "32-64-64-2", "adam", 32, 5, 64000, 0},
+    {"mlp-fashion", "784-256-128-10", "adam", 128, 1, 60000, 0},
+    {"mlp-sgd1", "784-128-10", "sgd", 1, 1, 60000, 0},
+    {"mlp-wide", "784-1024-1024-10", "adam", 256, 1, 60000, 0},
+    {"least-squares", NULL, NULL, 0, 1, 1000000, 100},
+};
+
+static struct {
+    char *layers, *columns, *rows, *batch, *epochs, *optimizer, *rate, *options;
+    char *threads, *repeats, *data, *output;
+    int save_data;
+} given;
+
+static const struct poptOption option_table[] = {
+    OPTION("layers", &given.layers, "WIDTHS", "time a network such as 107-75-150-33"),
+    OPTION("columns", &given.columns, "N", "time least squares with this many columns"),
+    OPTION("rows", &given.rows, "N", "training rows"),
+    OPTION("batch", &given.batch, "N", "a network's batch size"),
+    OPTION("epochs", &given.epochs, "N", "a network's epochs"),
+    OPTION("optimizer", &given.optimizer, "NAME", "a network's update rule"),
+    OPTION("rate", &given.rate, "RATE", "a network's learning rate (0.001)"),
+    OPTION("options", &given.options, "TEXT", "more options for the model, as key=value ..."),
+    OPTION("threads", &given.threads, "N", "threads (all cores)"),
+    OPTION("repeats", &given.repeats, "N", "timed fits of each workload (5)"),
+    OPTION("data", &given.data, "DIR", "Fashion-MNIST, for networks from 784 to 10"),
+    OPTION("output", &given.output, "DIR", "write JSON and CSV here"),
+    {"save-data", 0, POPT_ARG_NONE, &given.save_data, 0, "write the rows there too", NULL},
+    POPT_AUTOHELP POPT_TABLEEND};
+
+static const report_column columns[] = {
+    {"name", "workload", REPORT_TEXT},
+    {"data", "data", REPORT_TEXT},
+    {"seconds", "median", REPORT_SECONDS},
+    {"seconds_low", "fastest", REPORT_SECONDS},
+    {"seconds_high", "slowest", REPORT_SECONDS},
+    {"rows_per_second", "rows/s", REPORT_COUNT},
+    {"gflops", "GFLOP/s", REPORT_ROUGH},
+    {"peak_megabytes", "peak MB", REPORT_ROUGH},
+    {"loss", "loss", REPORT_NUMBER},
+    {"score", "score", REPORT_NUMBER},
+    {0},
+};
+
+static preset preset_named(const char *name) {
+    for (size_t i = 0; i < LENGTH(presets); i++)
+        if (strcmp(presets[i].name, name) == 0)
+            return presets[i];
+    die("unknown workload \"%s\"; expected one of: " ALL_WORKLOADS, name);
+}
+
+/* The preset, with whatever the options change. */
+static workload workload_from(preset base) {
+    workload work = {
+        .name = base.name,
+        .rows = parse_integer("--rows", given.rows, 2, MAX_SIZE, base.rows),
+        .epochs = 1,
+        .threads = parse_threads(given.threads),
+        .options = given.options,
+    };
+    if (!base.layers) {
+        work.columns = parse_integer("--columns", given.columns, 1, MAX_SIZE, base.columns);
+        return work;
+    }
+    work.layers = parse_layers(base.layers);
+    work.columns = work.layers.width[0];
+    work.optimizer = given.optimizer ? given.optimizer : base.optimizer;
+    work.learning_rate = parse_number("--rate", given.rate, 1e-30, 1e30, 0.001);
+    work.batch_size = parse_integer("--batch", given.batch, 1, MAX_SIZE, base.batch_size);
+    work.epochs = parse_integer("--epochs", given.epochs, 1, MAX_SIZE, base.epochs);
+    return work;
+}
+
+static size_t choose_workloads(workload chosen[MAX_WORDS + 2], word_list names) {
+    if (!names.count && !given.layers && !given.columns)
+        names = parse_list("workloads", ALL_WORKLOADS, ' ', NULL);
+    size_t count = 0, networks = 0;
+    for (size_t i = 0; i < names.count; i++)
+        chosen[count++] = workload_from(preset_named(names.word[i]));
+    if (given.layers)
+        chosen[count++] =
+            workload_from((preset){given.layers, given.layers, "adam", 32, 1, 60000, 0});
+    for (size_t i = 0; i < count; i++)
+        networks += chosen[i].layers.count > 0;
+    if (given.columns && networks == count)
+        chosen[count++] = workload_from(preset_named("least-squares"));
+    if (!networks && (given.batch || given.epochs || given.optimizer || given.rate || given.data))
+        die("--batch, --epochs, --optimizer, --rate and --data have no effect on least squares");
+    return count;
+}
+
+/* Where the workload's images are, or NULL if its rows are to be made. */
+static const char *fashion_folder(const workload *work) {
+    if (!work->layers.count || work->columns != FASHION_PIXELS ||
+        classes_of(&work->layers) != FASHION_CLASSES)
+        return NULL;
+    if (given.data)
+        return given.data;
+    return access(DEBIAN_FASHION, R_OK) == 0 ? DEBIAN_FASHION : NULL;
+}
+
+static samples samples_for(const workload *work) {
+    const sampling plan = {.rows = work->rows, .columns = work->columns};
+    if (fashion_folder(work))
+        return samples_fashion(plan, fashion_folder(work));
+    return work->layers.count ? samples_clusters(plan, classes_of(&work->layers))
+                              : samples_linear(plan, 0);
+}
+
+static void save_array(const workload *work, const char *part, const mlc_array *array) {
+    char *name = text_of("%s-%s", work->name, part);
+    output_array(given.output, name, array);
+    free(name);
+}
+
+static json_t *describe(const workload *work, const measurement *result) {
+    json_t *layers = json_array();
+    for (size_t i = 0; i < work->layers.count; i++)
+        json_array_append_new(layers, json_integer(work->layers.width[i]));
+    const double seconds = result->seconds.median;
+    /* clang-format off */
+    return json_pack("{ss ss sI sI so ss? so so sI sf sf sf so so sf so so}",
+        "name", work->name,
+        "data", fashion_folder(work) ? "Fashion-MNIST" : "synthetic",
+        "rows", (json_int_t)work->rows,
+        "columns", (json_int_t)work->columns,
+        "layers", layers,
+        "optimizer", work->optimizer,
+        "learning_rate", work->optimizer ? json_real(work->learning_rate) : json_null(),
+        "batch_size", work->optimizer ? json_integer(work->batch_size) : json_null(),
+        "epochs", (json_int_t)work->epochs,
+        "seconds", seconds,
+        "seconds_low", result->seconds.low,
+        "seconds_high", result->seconds.high,
+        "rows_per_second", report_number((double)(work->rows * work->epochs) / seconds),
+        "gflops", report_number(workload_operations(work) / seconds / 1e9),
+        "peak_megabytes", result->peak_bytes / 1e6,
+        "loss", report_number(result->loss),
+        "score", report_number(result->score));
+    /* clang-format on */
+}
+
+static json_t *run(workload work, size_t repeats) {
+    samples rows = samples_for(&work);
+    work.rows = rows.x.shape[0];
+    const measurement result = workload_measure(&work, &rows, repeats);
+    if (given.save_data) {
+        save_array(&work, "x", &rows.x);
+        save_array(&work, "y", &rows.y);
+    }
+    samples_free(&rows);
+    return describe(&work, &result);
+}
+
+void command_speed(int argc, const char **argv) {
+    workload chosen[MAX_WORDS + 2];
+    const size_t count =
+        choose_workloads(chosen, parse_arguments(argc, argv, option_table, "[WORKLOAD...]"));
+    const size_t repeats = (size_t)parse_integer("--repeats", given.repeats, 1, MAX_REPEATS, 5);
+    if (given.save_data && !given.output)
+        die("--save-data needs --output");
+    output_prepare(given.output);
+
+    json_t *result = output_heading(parse_threads(given.threads)), *rows = json_array();
+    report_bar bar = report_bar_start(stderr);
+    for (size_t i = 0; i < count; i++) {
+        report_bar_show(&bar, (double)i / (double)count, chosen[i].name);
+        json_array_append_new(rows, run(chosen[i], repeats));
+    }
+    report_bar_erase(&bar);
+    report_table(stdout, columns, rows);
+
+    json_object_set_new(result, "repeats", json_integer((json_int_t)repeats));
+    json_object_set_new(result, "workloads", rows);
+    output_json(given.output, "speed", result);
+    output_csv(given.output, "speed", rows);
+    json_decref(result);
+}
