@@ -58,11 +58,11 @@ static samples new_samples(sampling plan, mlc_type x_type, mlc_type y_type) {
 static samples draw_linear(sampling plan, double correlation, mlc_type y_type) {
     const samples made = new_samples(plan, MLC_F64, y_type);
     double *weights = draw_population(plan, plan.columns, 2 / sqrt((double)plan.columns));
-    const double intercept = 0.5, noise = 0.5, fresh = sqrt(1 - correlation * correlation);
+    const double noise = 0.5, fresh = sqrt(1 - correlation * correlation);
     uint64_t state = state_for_rows(plan);
     double *x = made.x.data;
     for (int64_t row = 0; row < plan.rows; row++) {
-        double value = next_bell(&state), score = intercept;
+        double value = next_bell(&state), score = 0;
         for (int64_t column = 0; column < plan.columns; column++) {
             *x++ = value = correlation * value + fresh * next_bell(&state);
             score += weights[column] * value;

@@ -10,6 +10,8 @@ static const struct {
     const char *name, *help;
     void (*run)(int argc, const char **argv);
 } commands[] = {
+    {"descent", "compare batch, mini-batch and stochastic gradient descent", command_descent},
+    {"optimizers", "compare the update rules", command_optimizers},
     {"speed", "time the standard workloads, or any shape", command_speed},
 };
 

@@ -67,6 +67,21 @@ void output_array(const char *folder, const char *name, const mlc_array *contigu
     write_file(folder, name, "bin", write_array, contiguous);
 }
 
+void output_plot(const char *folder, const char *name, const report_figure *figure) {
+    static bool gnuplot_is_missing;
+    if (!folder || gnuplot_is_missing)
+        return;
+    char *path = text_of("%s/%s.svg", folder, name);
+    const report_plot_status status = report_plot(path, figure);
+    if (status == REPORT_PLOT_FAILED)
+        die("gnuplot could not draw %s", path);
+    if (status == REPORT_NO_GNUPLOT) {
+        fputs("Note: gnuplot is not installed, so there will be no plots.\n", stderr);
+        gnuplot_is_missing = true;
+    }
+    free(path);
+}
+
 json_t *output_heading(int64_t threads) {
     const mlc_info *info = mlc_library_info();
     printf("mlcore %s, OpenBLAS kernel %s, %s loops, %lld thread%s\n", info->version,
