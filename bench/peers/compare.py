@@ -37,7 +37,12 @@ class Peer:
     forces_avx2: bool = False
 
 
-NETWORK_PEERS = [Peer("jax", "openblas"), Peer("pytorch", "openblas"), Peer("pytorch", "mkl")]
+NETWORK_PEERS = [
+    Peer("jax", "openblas"),
+    Peer("jax-copy", "openblas"),
+    Peer("pytorch", "openblas"),
+    Peer("pytorch", "mkl"),
+]
 LEAST_SQUARES_PEERS = [
     Peer("numpy", "openblas"),
     Peer("numpy", "openblas", forces_avx2=True),

@@ -46,18 +46,23 @@ def first_state(work: Workload) -> Any:
     return jax.device_put((layers, mean, square, np.float32(0)))
 
 
-def network(work: Workload) -> Solver:
+def network(work: Workload, copies: bool = False) -> Solver:
+    """Gathers each batch as it is needed or, with `copies`, the whole shuffled epoch first."""
     update = {"sgd": sgd, "adam": adam}[work.optimizer]
     rows = jax.device_put((work.x, work.y))
     in_whole_batches = len(work.x) // work.batch_size * work.batch_size
 
-    def epoch(state: Any, x: Any, y: Any, order: Any) -> Any:
-        def step(state: Any, batch: Any) -> tuple[Any, None]:
-            gradient = jax.grad(mean_loss)(state[0], x[batch], y[batch])
-            return update(work.learning_rate, state, gradient), None
+    def step(state: Any, x: Any, y: Any) -> tuple[Any, None]:
+        return update(work.learning_rate, state, jax.grad(mean_loss)(state[0], x, y)), None
 
-        state, _ = jax.lax.scan(step, state, order[:in_whole_batches].reshape(-1, work.batch_size))
-        return step(state, order[in_whole_batches:])[0] if in_whole_batches < len(x) else state
+    def epoch(state: Any, x: Any, y: Any, order: Any) -> Any:
+        batches = order[:in_whole_batches].reshape(-1, work.batch_size)
+        if copies:
+            state, _ = jax.lax.scan(lambda s, xy: step(s, *xy), state, (x[batches], y[batches]))
+        else:
+            state, _ = jax.lax.scan(lambda s, batch: step(s, x[batch], y[batch]), state, batches)
+        rest = order[in_whole_batches:]
+        return step(state, x[rest], y[rest])[0] if len(rest) else state
 
     compiled_epoch = jax.jit(epoch, donate_argnums=0)
 
@@ -68,4 +73,9 @@ def network(work: Workload) -> Solver:
             state = compiled_epoch(state, *rows, random.permutation(len(work.x)).astype(np.int32))
         return jax.block_until_ready(state[0])
 
-    return Solver(f"JAX {jax.__version__}", fit, lambda layers: float(mean_loss(layers, *rows)))
+    name = f"JAX {jax.__version__}, {'shuffled copy' if copies else 'gathered batches'}"
+    return Solver(name, fit, lambda layers: float(mean_loss(layers, *rows)))
+
+
+def network_on_copy(work: Workload) -> Solver:
+    return network(work, copies=True)

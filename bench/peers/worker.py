@@ -14,6 +14,7 @@ from workload import Solver, Workload
 # Imported on demand, since an environment holds only some of the peers.
 SOLVERS = {
     "jax": ("with_jax", "network"),
+    "jax-copy": ("with_jax", "network_on_copy"),
     "pytorch": ("with_pytorch", "network"),
     "numpy": ("with_numpy", "gram_solve"),
     "scikit-learn": ("with_numpy", "linear_regression"),

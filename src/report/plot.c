@@ -22,7 +22,7 @@ static const char *const palette[] = {"#3b82f6", "#10a981", "#e69500", "#e5487f"
                                       "#9b6bf2", "#14b0cf", "#8aa31b", "#b5764f"};
 
 /* In pixels. */
-enum { LEFT = 72, RIGHT = 22, TOP = 62, BOTTOM = 54, GAP = 30, LEGEND_ROW = 22, LETTER = 8 };
+enum { LEFT = 78, RIGHT = 22, TOP = 62, BOTTOM = 58, GAP = 26, LEGEND_ROW = 22, LETTER = 8 };
 
 /* Within double quotes gnuplot runs `commands` and reads escapes, so those characters, and the @ of
  * its macros, go as octal codes. */
@@ -40,39 +40,47 @@ static void write_text(FILE *script, const char *text) {
     fputc('"', script);
 }
 
-static void write_label(FILE *script, const char *text, double x, double y, const char *font) {
+static void write_label(FILE *script, const char *text, double x, double y, int size) {
     fputs("set label ", script);
     write_text(script, text);
-    fprintf(script, " at screen %g, %g left font '%s' textcolor " INK "\n", x, y, font);
+    fprintf(script, " at screen %g, %g left font 'sans-serif,%d' textcolor " INK "\n", x, y, size);
 }
 
-/* A mark at each power of ten, or at every few where they would crowd. */
-static void write_decades(FILE *script, char name, const report_axis *axis, int most) {
-    const int first = (int)ceil(log10(axis->low)), last = (int)floor(log10(axis->high));
-    if (last <= first) {
-        fprintf(script, "set %ctics autofreq nologscale\n", name);
-        return;
-    }
-    fprintf(script, "set %ctics (", name);
-    for (int power = first; power <= last; power += (last - first) / most + 1) {
-        fputs(power > first ? ", " : "", script);
-        if (power >= 3 && power < 9)
-            fprintf(script, "'%g%c'", pow(10, power % 3), power < 6 ? 'k' : 'M');
-        else
-            fprintf(script, "'%g'", pow(10, power));
-        fprintf(script, " 1e%d", power);
-    }
-    fputs(")\n", script);
+static void write_mark(FILE *script, char name, double value, bool is_numbered) {
+    char number[32] = "";
+    if (is_numbered && value >= 1e3 && value < 1e9)
+        snprintf(number, sizeof number, value < 1e6 ? "%gk" : "%gM",
+                 value / (value < 1e6 ? 1e3 : 1e6));
+    else if (is_numbered)
+        snprintf(number, sizeof number, "%g", value);
+    fprintf(script, "set %ctics add ('%s' %g)\n", name, number, value);
 }
 
-static void write_axis(FILE *script, char name, const report_axis *axis, int most_marks) {
+/* Marks powers of ten: every few on a long axis, and with steps between them on a short one. */
+static void write_logarithmic_marks(FILE *script, char name, const report_axis *axis,
+                                    bool is_numbered) {
+    static const struct {
+        double multiple, most_decades;
+    } steps[] = {{1, INFINITY}, {1.5, 0.9}, {2, 2}, {3, 0.9}, {5, 2}, {7, 0.9}};
+    const double decades = log10(axis->high / axis->low);
+    const int stride = (int)ceil(decades / (name == 'x' ? 5.5 : 8));
+    fprintf(script, "set %ctics ()\n", name);
+    for (int power = (int)floor(log10(axis->low)); power <= log10(axis->high); power++)
+        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+            if (power % stride == 0 && decades <= steps[i].most_decades)
+                write_mark(script, name, steps[i].multiple * pow(10, power), is_numbered);
+}
+
+static void write_axis(FILE *script, char name, const report_axis *axis, bool has_text) {
     fprintf(script, "set %crange [%.17g:%.17g]\n", name, axis->low, axis->high);
     fprintf(script, "%s logscale %c\n", axis->is_logarithmic ? "set" : "unset", name);
     if (axis->is_logarithmic)
-        write_decades(script, name, axis, most_marks);
+        write_logarithmic_marks(script, name, axis, has_text);
+    else
+        fprintf(script, "set %ctics autofreq format '%s'\n", name, has_text ? "%g" : "");
     fprintf(script, "set %clabel ", name);
-    write_text(script, axis->label);
-    fputs(" textcolor " INK "\n", script);
+    write_text(script, has_text ? axis->label : NULL);
+    fprintf(script, " offset %s textcolor " INK "\n", name == 'x' ? "0, 0.9" : "2, 0");
 }
 
 static bool is_in_legend(const report_series *series) {
@@ -116,7 +124,7 @@ static void write_points(FILE *script, const report_series *series, const report
 
 static void write_panel(FILE *script, const report_panel *panel) {
     const report_series *const end = panel->series + panel->series_count;
-    write_axis(script, 'x', &panel->x, 6);
+    write_axis(script, 'x', &panel->x, true);
     for (const report_series *series = panel->series; series < end; series++) {
         if (series->style != REPORT_MARK)
             continue;
@@ -152,7 +160,7 @@ static int write_legend(FILE *script, const report_figure *figure) {
     const size_t rows = across ? (entries + across - 1) / across : entries;
     fprintf(script,
             "set key at screen 0.5, %g center bottom vertical maxrows %zu Left reverse samplen 2 "
-            "spacing 1.1 textcolor " INK "\n",
+            "width -2 spacing 1.1 textcolor " INK "\n",
             6.0 / figure->height, rows ? rows : 1);
     return (int)rows * LEGEND_ROW;
 }
@@ -161,17 +169,18 @@ static void write_figure(FILE *script, const report_figure *figure) {
     const double width = figure->width, height = figure->height;
     fprintf(script,
             "set encoding utf8\n"
-            "set terminal svg size %d, %d font 'Helvetica,Arial,sans-serif,13' noenhanced rounded\n"
+            "set terminal svg size %d, %d font 'sans-serif,13' noenhanced rounded\n"
             "set multiplot\n"
             "set border 3 lc " INK "\n"
             "set tics nomirror out scale 0.5, 0 textcolor " INK "\n"
+            "set xtics offset 0, 0.4\n"
+            "set ytics offset 0.5, 0\n"
             "set clip two\n",
             figure->width, figure->height);
     if (figure->y.is_logarithmic)
         fputs("set grid lt 1 lw 0.8 lc " FAINT_INK "\n", script);
-    write_label(script, figure->title, LEFT / width, 1 - 18 / height, ":Bold,16");
-    write_label(script, figure->subtitle, LEFT / width, 1 - 40 / height, ",13");
-    write_axis(script, 'y', &figure->y, 8);
+    write_label(script, figure->title, LEFT / width, 1 - 18 / height, 17);
+    write_label(script, figure->subtitle, LEFT / width, 1 - 40 / height, 13);
     fprintf(script, "set tmargin at screen %g\nset bmargin at screen %g\n", 1 - TOP / height,
             (BOTTOM + write_legend(script, figure)) / height);
 
@@ -180,9 +189,9 @@ static void write_figure(FILE *script, const report_figure *figure) {
         const double left = LEFT + (double)i * pitch;
         fprintf(script, "set lmargin at screen %g\nset rmargin at screen %g\n", left / width,
                 (left + pitch - GAP) / width);
+        write_axis(script, 'y', &figure->y, i == 0);
         write_panel(script, &figure->panels[i]);
-        fputs("unset label\nunset key\nunset ylabel\nset ytics textcolor rgb '#ff000000'\n",
-              script);
+        fputs("unset label\nunset key\n", script);
     }
     fputs("unset multiplot\n", script);
 }

@@ -18,8 +18,8 @@ report_bar report_bar_start(FILE *stream);
 /* Shows `fraction`, from 0 to 1, and `text` on a terminal. Writes nothing to a log. */
 void report_bar_show(report_bar *bar, double fraction, const char *text);
 
-/* An mlc_callback that shows a fit. `bar` is a report_bar. */
-int report_bar_callback(const mlc_progress *progress, void *bar);
+/* An mlc_callback that shows a fit. `user` is a report_bar. */
+int report_bar_callback(const mlc_progress *progress, void *user);
 
 /* Each readies the terminal for other output: the first keeps the bar, the second erases it. */
 void report_bar_finish(report_bar *bar);
