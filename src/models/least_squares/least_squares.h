@@ -8,8 +8,7 @@
 typedef struct {
     const double *x, *y, *weights;
     size_t x_stride, y_stride;
-    bool in_place; /* x is the caller's own array, so the next rows follow it and can be prefetched
-                    */
+    bool in_place; /* x is the caller's own array: the next rows follow, and can be prefetched */
 } mlc_regression_rows;
 
 typedef struct {
@@ -28,9 +27,10 @@ typedef struct {
     double *weights;    /* [columns][targets], the caller's */
     double *intercepts; /* [targets], the caller's; zeros without an intercept */
     size_t rank;        /* of the centred columns (with the ridge rows, if l2 > 0) */
-    double
-        condition; /* estimate for the same columns scaled to length 1; infinite if rank is lost */
-    double squared_error; /* weighted, over all rows and targets */
+    /* An estimate for the same columns, scaled to length 1 unless there are fewer rows than
+     * unknowns. Infinite if rank is lost. */
+    double condition;
+    double squared_error; /* weighted, over all rows and targets; infinite if it overflows */
 } mlc_regression_fit;
 
 /* Call in the library's floating-point mode. MLC_ERROR_DATA: a value, or the answer, is not finite;
