@@ -1,6 +1,6 @@
 pkg_check_modules(POPT REQUIRED IMPORTED_TARGET popt)
 
-add_executable(mlcore-bench EXCLUDE_FROM_ALL
+add_executable(mlcore-bench
     main.c arguments.c data.c models.c output.c support.c
     compare.c curves.c experiment.c paths.c problem.c results.c trial.c
     speed.c workload.c)

@@ -22,7 +22,7 @@ trial design_trial(const design *plan, size_t index, const problem *task) {
                    .how = &plan->methods[index],
                    .start = plan->start,
                    .options = plan->options,
-                   .rate = plan->rate,
+                   .rate = plan->rate > 0 ? plan->rate : rate_at(FIRST_RUNG),
                    .epochs = plan->epochs,
                    .seed = TUNING_SEED,
                    .threads = plan->threads};
