@@ -152,7 +152,7 @@ static void compare(int argc, const char **argv, const comparison *command) {
 }
 
 void command_descent(int argc, const char **argv) {
-    compare(argc, argv, &(comparison){"descent", "all,256,16,1", "sgd", true});
+    compare(argc, argv, &(comparison){"descent", "all,200,10,1", "sgd", true});
 }
 
 void command_optimizers(int argc, const char **argv) {

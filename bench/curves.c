@@ -39,6 +39,7 @@ static void summarize(summary *line, const experiment *done, const outcome *resu
         line->high[i] = height.high;
         for (unit in = 0; in < UNIT_COUNT; in++)
             line->x[in][i] = outcome_convert(result, longest->updates[i + 1], in);
+        line->x[IN_SECONDS][i] *= 1e3;
     }
 }
 
@@ -54,7 +55,8 @@ static report_axis height_axis(const experiment *done, const summary *lines, dou
     report_axis axis = {done->task->exact_name ? "training loss above the minimum"
                                                : "training loss",
                         true, INFINITY, 0};
-    include(&axis, &first, 1);
+    const double first_height = fmax(first - baseline(done), first / 1e3);
+    include(&axis, &first_height, 1);
     include(&axis, &level, level > 0);
     for (size_t i = 0; i < done->plan->method_count; i++)
         include(&axis, lines[i].median, lines[i].count);
@@ -67,8 +69,9 @@ static report_axis height_axis(const experiment *done, const summary *lines, dou
 /* `series` has room for two of each method, and one more. */
 static report_panel panel_in(unit in, const design *plan, const summary *lines, const double *level,
                              report_series *series) {
-    static const char *const names[UNIT_COUNT] = {"epochs", "updates", "seconds"};
+    static const char *const names[UNIT_COUNT] = {"epochs", "updates", "milliseconds"};
     report_panel panel = {{names[in], true, INFINITY, 0}, series, 2 * plan->method_count};
+    double shortest = INFINITY;
     for (size_t i = 0; i < plan->method_count; i++) {
         const summary *line = &lines[i];
         series[i] =
@@ -76,9 +79,14 @@ static report_panel panel_in(unit in, const design *plan, const summary *lines, 
         series[plan->method_count + i] = (report_series){
             REPORT_LINE, i, plan->methods[i].name, line->count, line->x[in], line->median, NULL};
         include(&panel.x, line->x[in], line->count);
+        if (line->count)
+            shortest = fmin(shortest, line->x[in][line->count - 1]);
     }
     if (panel.x.high == 0) /* every run failed at its first update */
         include(&panel.x, (const double[]){1}, 1);
+    /* Little happens in the first few rows, and they would take half the width. */
+    if (in != IN_UPDATES)
+        panel.x.low = fmax(panel.x.low, fmin(panel.x.high / 2e4, shortest / 100));
     if (*level > 0)
         series[panel.series_count++] =
             (report_series){.style = REPORT_LEVEL, .label = "common loss", .y = level};

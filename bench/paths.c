@@ -7,9 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { UPDATES = 80, CONTOURS = 12, CONTOUR_POINTS = 73, WIDTH = 640, HEIGHT = 480 };
+enum { UPDATES = 80, CONTOURS = 14, CONTOUR_POINTS = 73, WIDTH = 640, HEIGHT = 480 };
 
-static const start_point default_start = {-3, 3.5};
+static const start_point default_start = {-3, 2};
 static const double default_rate = 0.1;
 
 /* The cost is its minimum plus ((b + mean w)^2 + (deviation w)^2) / 2, where b and w are the
@@ -19,7 +19,8 @@ typedef struct {
 } bowl;
 
 typedef struct {
-    size_t count;
+    const char *name;
+    size_t colour, count; /* the colour is the method's in the curves */
     double intercept[UPDATES + 1], slope[UPDATES + 1];
 } path;
 
@@ -89,7 +90,7 @@ static void set_span(report_axis *axis, double span) {
 /* Both axes get about one scale, so that a gradient crosses the contours at a right angle. */
 static void frame(report_axis *x, report_axis *y, const bowl *cost, const path *paths,
                   size_t count) {
-    const double aspect = 1.6, margin = 1.3;
+    const double aspect = 1.6, margin = 1.35;
     const double reach =
         1 + 2 * hypot(paths->intercept[0] - cost->intercept, paths->slope[0] - cost->slope);
     *x = (report_axis){"intercept", false, cost->intercept - 1, cost->intercept + 1};
@@ -103,8 +104,8 @@ static void frame(report_axis *x, report_axis *y, const bowl *cost, const path *
     set_span(y, height);
 }
 
-static void draw(const design *plan, double rate, const bowl *cost, const path *paths,
-                 const char *folder, const char *name) {
+static void draw(const path *paths, size_t count, double rate, const bowl *cost, const char *folder,
+                 const char *name) {
     report_series series[CONTOURS + MAX_METHODS + 2];
     report_panel panel = {.series = series};
     char subtitle[128] = "";
@@ -112,7 +113,7 @@ static void draw(const design *plan, double rate, const bowl *cost, const path *
            "Contours of the cost, and %d updates of each method at rate %g.", UPDATES, rate);
     report_figure figure = {"Fitting a straight line", subtitle,        WIDTH, HEIGHT,
                             .panels = &panel,          .panel_count = 1};
-    frame(&panel.x, &figure.y, cost, paths, plan->method_count);
+    frame(&panel.x, &figure.y, cost, paths, count);
 
     contour rings[CONTOURS];
     for (size_t i = 0; i < CONTOURS; i++) {
@@ -121,10 +122,10 @@ static void draw(const design *plan, double rate, const bowl *cost, const path *
             REPORT_CONTOUR, 0, NULL, CONTOUR_POINTS, rings[i].intercept, rings[i].slope, NULL};
     }
     /* Backwards, so that the smooth paths of large batches lie on top. */
-    for (size_t i = plan->method_count; i-- > 0;)
-        series[panel.series_count++] = (report_series){
-            REPORT_TRAIL,   i,   plan->methods[i].name, paths[i].count, paths[i].intercept,
-            paths[i].slope, NULL};
+    for (size_t i = count; i-- > 0;)
+        series[panel.series_count++] =
+            (report_series){REPORT_TRAIL,       paths[i].colour, paths[i].name, paths[i].count,
+                            paths[i].intercept, paths[i].slope,  NULL};
     series[panel.series_count++] =
         (report_series){REPORT_MARK, 0, "start", 1, paths->intercept, paths->slope, NULL};
     series[panel.series_count++] =
@@ -139,27 +140,39 @@ static json_t *list_of(const double *values, size_t count) {
     return list;
 }
 
+/* Returns how many paths there are. */
+static size_t walk(path paths[MAX_METHODS], const design *plan, const problem *task, double rate) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->method_count; i++) {
+        trial run = design_trial(plan, i, task);
+        /* A mini-batch that holds every row would only retrace batch descent. */
+        if (count && run.how->batch_size >= task->train.x.shape[0])
+            continue;
+        run.start = plan->start ? plan->start : &default_start;
+        run.options = NULL;
+        run.rate = rate;
+        run.epochs = UPDATES;
+        paths[count] = (path){.name = run.how->name, .colour = i};
+        mlc_model_free(trial_watch(&run, add_step, &paths[count++]));
+    }
+    return count;
+}
+
 json_t *paths_run(const design *plan, uint64_t seed, const char *folder, const char *command) {
     problem task = problem_of_line(seed);
     const bowl cost = bowl_of(&task);
     const double rate = plan->rate > 0 ? plan->rate : default_rate;
-    path *paths = allocate(plan->method_count, sizeof *paths);
-    json_t *methods = json_array();
-    for (size_t i = 0; i < plan->method_count; i++) {
-        trial run = design_trial(plan, i, &task);
-        run.start = plan->start ? plan->start : &default_start;
-        run.rate = rate;
-        run.epochs = UPDATES;
-        mlc_model_free(trial_watch(&run, add_step, &paths[i]));
-        json_array_append_new(methods, json_pack("{ss so so}", "method", run.how->name, "intercept",
-                                                 list_of(paths[i].intercept, paths[i].count),
-                                                 "slope", list_of(paths[i].slope, paths[i].count)));
-    }
+    path paths[MAX_METHODS] = {0};
+    const size_t count = walk(paths, plan, &task, rate);
     char *name = text_of("%s-paths", command);
-    draw(plan, rate, &cost, paths, folder, name);
+    draw(paths, count, rate, &cost, folder, name);
     free(name);
-    free(paths);
 
+    json_t *methods = json_array();
+    for (const path *steps = paths; steps < paths + count; steps++)
+        json_array_append_new(methods, json_pack("{ss so so}", "method", steps->name, "intercept",
+                                                 list_of(steps->intercept, steps->count), "slope",
+                                                 list_of(steps->slope, steps->count)));
     const size_t rows = (size_t)task.train.x.shape[0];
     /* clang-format off */
     json_t *result = json_pack("{so so sf sf sf so}",

@@ -10,7 +10,7 @@ enum { DEFAULT_ROWS = 10000, DEFAULT_COLUMNS = 20, TEST_ROWS = 10000, LINE_ROWS 
 
 /* Between neighbouring columns. It stretches the bowl of the loss as real data does; in a round one
  * batch descent would be done in a single step. */
-static const double correlation = 0.9;
+static const double correlation = 0.7;
 
 static const problem problems[] = {
     {.kind = "linear",

@@ -123,7 +123,8 @@ static void print_table(const experiment *done, const json_t *rows) {
     };
     printf("\n%s: %s\n", task->title, task->description);
     report_table(stdout, columns, rows);
-    printf("* to reach a training loss of %#.4g. Medians of %zu seeds; %s on test rows.\n",
+    printf("* to reach a training loss of %#.4g (- is never). Medians of %zu seeds; %s on test "
+           "rows.\n",
            done->common_loss, done->plan->seed_count, score_name(&task->test));
     for (size_t i = 0; i < done->plan->method_count; i++) {
         const outcome *result = &done->outcomes[i];

@@ -78,9 +78,10 @@ static double training_loss(const mlc_model *model, const trial *run) {
     double loss = 0;
     mlc_error error;
     const mlc_status status = mlc_model_loss(model, run->task->train.dataset, &loss, &error);
-    if (status != MLC_OK && status != MLC_ERROR_DIVERGED)
+    /* The rows are finite, so a fault in the data is a loss that overflows. */
+    if (status != MLC_OK && status != MLC_ERROR_DATA)
         die("%s", error.message);
-    return status == MLC_OK && isfinite(loss) ? loss : INFINITY;
+    return status == MLC_OK ? loss : INFINITY;
 }
 
 double trial_first_loss(const trial *run) {

@@ -22,7 +22,7 @@ static const char *const palette[] = {"#3b82f6", "#10a981", "#e69500", "#e5487f"
                                       "#9b6bf2", "#14b0cf", "#8aa31b", "#b5764f"};
 
 /* In pixels. */
-enum { LEFT = 78, RIGHT = 22, TOP = 62, BOTTOM = 58, GAP = 26, LEGEND_ROW = 22, LETTER = 8 };
+enum { RIGHT = 22, TOP = 62, BOTTOM = 58, GAP = 26, LEGEND_ROW = 22, LETTER = 8 };
 
 /* Within double quotes gnuplot runs `commands` and reads escapes, so those characters, and the @ of
  * its macros, go as octal codes. */
@@ -40,10 +40,11 @@ static void write_text(FILE *script, const char *text) {
     fputc('"', script);
 }
 
-static void write_label(FILE *script, const char *text, double x, double y, int size) {
+/* `x` and `y` are fractions of the figure. */
+static void write_label(FILE *script, const char *text, double x, double y, const char *style) {
     fputs("set label ", script);
     write_text(script, text);
-    fprintf(script, " at screen %g, %g left font 'sans-serif,%d' textcolor " INK "\n", x, y, size);
+    fprintf(script, " at screen %g, %g %s textcolor " INK "\n", x, y, style);
 }
 
 static void write_mark(FILE *script, char name, double value, bool is_numbered) {
@@ -61,9 +62,10 @@ static void write_logarithmic_marks(FILE *script, char name, const report_axis *
                                     bool is_numbered) {
     static const struct {
         double multiple, most_decades;
-    } steps[] = {{1, INFINITY}, {1.5, 0.9}, {2, 2}, {3, 0.9}, {5, 2}, {7, 0.9}};
-    const double decades = log10(axis->high / axis->low);
-    const int stride = (int)ceil(decades / (name == 'x' ? 5.5 : 8));
+    } steps[] = {{1, INFINITY}, {1.5, 0.9}, {2, 2.5}, {3, 0.9}, {5, 2.5}, {7, 0.9}};
+    /* Numbers that stand side by side need more room. */
+    const double decades = log10(axis->high / axis->low) * (name == 'x' ? 1.45 : 1);
+    const int stride = (int)ceil(decades / 8);
     fprintf(script, "set %ctics ()\n", name);
     for (int power = (int)floor(log10(axis->low)); power <= log10(axis->high); power++)
         for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
@@ -71,16 +73,13 @@ static void write_logarithmic_marks(FILE *script, char name, const report_axis *
                 write_mark(script, name, steps[i].multiple * pow(10, power), is_numbered);
 }
 
-static void write_axis(FILE *script, char name, const report_axis *axis, bool has_text) {
+static void write_axis(FILE *script, char name, const report_axis *axis, bool is_numbered) {
     fprintf(script, "set %crange [%.17g:%.17g]\n", name, axis->low, axis->high);
     fprintf(script, "%s logscale %c\n", axis->is_logarithmic ? "set" : "unset", name);
     if (axis->is_logarithmic)
-        write_logarithmic_marks(script, name, axis, has_text);
+        write_logarithmic_marks(script, name, axis, is_numbered);
     else
-        fprintf(script, "set %ctics autofreq format '%s'\n", name, has_text ? "%g" : "");
-    fprintf(script, "set %clabel ", name);
-    write_text(script, has_text ? axis->label : NULL);
-    fprintf(script, " offset %s textcolor " INK "\n", name == 'x' ? "0, 0.9" : "2, 0");
+        fprintf(script, "set %ctics autofreq format '%s'\n", name, is_numbered ? "%g" : "");
 }
 
 static bool is_in_legend(const report_series *series) {
@@ -167,6 +166,7 @@ static int write_legend(FILE *script, const report_figure *figure) {
 
 static void write_figure(FILE *script, const report_figure *figure) {
     const double width = figure->width, height = figure->height;
+    const double margin = figure->y.is_logarithmic ? 78 : 56; /* on the left, for the numbers */
     fprintf(script,
             "set encoding utf8\n"
             "set terminal svg size %d, %d font 'sans-serif,13' noenhanced rounded\n"
@@ -179,17 +179,20 @@ static void write_figure(FILE *script, const report_figure *figure) {
             figure->width, figure->height);
     if (figure->y.is_logarithmic)
         fputs("set grid lt 1 lw 0.8 lc " FAINT_INK "\n", script);
-    write_label(script, figure->title, LEFT / width, 1 - 18 / height, 17);
-    write_label(script, figure->subtitle, LEFT / width, 1 - 40 / height, 13);
-    fprintf(script, "set tmargin at screen %g\nset bmargin at screen %g\n", 1 - TOP / height,
-            (BOTTOM + write_legend(script, figure)) / height);
+    const double top = 1 - TOP / height, bottom = (BOTTOM + write_legend(script, figure)) / height;
+    fprintf(script, "set tmargin at screen %g\nset bmargin at screen %g\n", top, bottom);
+    write_label(script, figure->title, margin / width, 1 - 18 / height, "font 'sans-serif,17'");
+    write_label(script, figure->subtitle, margin / width, 1 - 40 / height, "");
+    write_label(script, figure->y.label, 12 / width, (top + bottom) / 2, "center rotate by 90");
 
-    const double pitch = (width - LEFT - RIGHT + GAP) / (double)figure->panel_count;
+    const double pitch = (width - margin - RIGHT + GAP) / (double)figure->panel_count;
     for (size_t i = 0; i < figure->panel_count; i++) {
-        const double left = LEFT + (double)i * pitch;
+        const double left = margin + (double)i * pitch;
         fprintf(script, "set lmargin at screen %g\nset rmargin at screen %g\n", left / width,
                 (left + pitch - GAP) / width);
         write_axis(script, 'y', &figure->y, i == 0);
+        write_label(script, figure->panels[i].x.label, (left + (pitch - GAP) / 2) / width,
+                    bottom - 38 / height, "center");
         write_panel(script, &figure->panels[i]);
         fputs("unset label\nunset key\n", script);
     }

@@ -12,9 +12,10 @@ json_t *report_number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-/* Three significant digits, or all those before the point. */
+/* Three significant digits, or up to nine before the point. */
 static void format_rough(char cell[CELL_SIZE], double value, const char *unit) {
-    snprintf(cell, CELL_SIZE, fabs(value) < 999.5 ? "%.3g%s" : "%.0f%s", value, unit);
+    snprintf(cell, CELL_SIZE, fabs(value) >= 999.5 && fabs(value) < 1e9 ? "%.0f%s" : "%.3g%s",
+             value, unit);
 }
 
 static void format_number(char cell[CELL_SIZE], report_format format, double value) {
