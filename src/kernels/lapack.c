@@ -59,10 +59,6 @@ void mlc_cholesky_solve(mlc_columns r, size_t size, double *x) {
     mlc_triangle_solve(r, MLC_PLAIN, size, x);
 }
 
-void mlc_triangle_invert(mlc_columns r, size_t size) {
-    LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, 'U', 'N', (lapack_int)size, r.data, (lapack_int)r.stride);
-}
-
 bool mlc_cholesky(mlc_columns a, size_t size) {
     return !LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'U', (lapack_int)size, a.data,
                                 (lapack_int)a.stride);

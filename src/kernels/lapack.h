@@ -53,9 +53,6 @@ void mlc_triangle_solve_all(mlc_columns r, mlc_side side, size_t size, mlc_colum
 /* x = (r^T r)^-1 x */
 void mlc_cholesky_solve(mlc_columns r, size_t size, double *x);
 
-/* r = r^-1. Its diagonal holds no zero. */
-void mlc_triangle_invert(mlc_columns r, size_t size);
-
 /* Replaces the triangle of a by r, where r^T r = a. False if a is not positive definite. */
 bool mlc_cholesky(mlc_columns a, size_t size);
 

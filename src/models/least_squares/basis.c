@@ -5,9 +5,14 @@
  * the row space. Going back to the user's units can stretch columns by any factor, which would
  * turn noise into signal and make those rows parallel. So entries within the noise are first made
  * exact zeros, and the rows are brought to an echelon form whose pivots are their largest entries
- * in the user's units. That form is well conditioned. */
+ * in the user's units. That form is well conditioned.
+ *
+ * Where the singular values fade into the noise without a gap, as with high powers of one variable,
+ * there is no telling what the row space is, and projecting onto a guess would spoil the fit. So
+ * each guess is tried out first, and the last resort is the basis alone. */
 #include "models/least_squares/basis.h"
 
+#include "base/random.h"
 #include "base/size.h"
 #include "models/least_squares/gram.h"
 
@@ -17,6 +22,15 @@
 
 /* Units are kept within a factor of 2^this of their middle, so that their ratios are finite. */
 enum { UNIT_RANGE = 450 };
+
+/* A difference this small beside its terms is taken for zero. */
+static const double cancelled = 0x1p-36;
+
+/* How far a projection may move the fit of a right side whose entries are about 1. Refinement takes
+ * away what is left. */
+static const double tolerated_miss = 0x1p-8;
+
+typedef enum { WITHOUT_NOISE, AS_COMPUTED, BASIS_ALONE } guess;
 
 static size_t source_of(const mlc_basis *basis, size_t j) {
     return (size_t)basis->order[j];
@@ -34,8 +48,6 @@ static void factor(mlc_basis *basis, double *work) {
            fabs(*mlc_entry(basis->matrix, rank, rank)) > 1)
         rank++;
     basis->rank = rank;
-    mlc_triangle_solve_all(basis->matrix, MLC_PLAIN, rank, mlc_corner(basis->matrix, 0, rank),
-                           basis->columns - rank);
 }
 
 /* units = scale / noise, up to a common factor. */
@@ -60,18 +72,16 @@ static void find_units(const mlc_basis *basis) {
     }
 }
 
-/* Row i is e^T [I | R^-1 S] for some e, which its first entries show, so noise of size 1 in a
- * column moves its entry by up to |e^T R^-1|. Zeroes the entries that are no larger. */
-static void flush_noise(const mlc_basis *basis, size_t i, mlc_columns inverse, double *work) {
-    double *row = mlc_entry(basis->span, 0, i);
-    memset(work, 0, basis->rank * sizeof *work);
-    for (size_t k = 1; k <= i; k++)
-        for (size_t j = k; row[k] != 0 && j < basis->rank; j++)
-            work[j] += row[k] * *mlc_entry(inverse, k, j);
-    const double doubt = mlc_length(work, basis->rank);
-    for (size_t j = 1; j < basis->columns; j++)
-        if (fabs(row[j]) <= doubt && j != i && source_of(basis, j) < basis->noisy_columns)
-            row[j] = 0;
+/* Puts column j of R^-1 S in `span`, by back substitution. A remainder of at most `negligible`
+ * counts as zero, which moves the column of S by no more than that. */
+static void express(const mlc_basis *basis, size_t j, double negligible, double *left) {
+    memcpy(left, mlc_entry(basis->matrix, 0, j), basis->rank * sizeof *left);
+    for (size_t i = basis->rank - 1; i > 0; i--)
+        if (fabs(left[i]) > negligible) {
+            const double *column = mlc_entry(basis->matrix, 0, i), multiple = left[i] / column[i];
+            *mlc_entry(basis->span, j, i) = multiple;
+            mlc_add_multiple(left, column, -multiple, i);
+        }
 }
 
 /* One step of Gauss and Jordan, on the entry of row i that is largest in the user's units. Returns
@@ -87,35 +97,73 @@ static double eliminate(const mlc_basis *basis, size_t i) {
         row[j] /= divisor;
     for (size_t k = 1; k < basis->rank; k++) {
         double *other = mlc_entry(basis->span, 0, k);
-        if (k != i && other[pivot] != 0)
-            mlc_add_multiple(other, row, -other[pivot], basis->columns);
+        const double multiple = other[pivot];
+        if (k == i || multiple == 0)
+            continue;
+        for (size_t j = 1; j < basis->columns; j++) {
+            const double rest = other[j] - multiple * row[j];
+            other[j] = fabs(rest) > cancelled * fabs(other[j]) ? rest : 0;
+        }
     }
     return basis->units[pivot];
 }
 
-/* Fills `span`. `work` holds 2 * rank doubles. */
-static void find_row_space(const mlc_basis *basis, double *work) {
-    const size_t rank = basis->rank;
-    const mlc_columns inverse = basis->cholesky; /* not yet in use */
-    for (size_t j = 0; j < rank; j++)
-        memcpy(mlc_entry(inverse, 0, j), mlc_entry(basis->matrix, 0, j), (j + 1) * sizeof(double));
-    mlc_triangle_invert(inverse, rank);
-
-    for (size_t i = 1; i < rank; i++) {
+/* Fills `span` and `cholesky`. False if the first is singular after all. */
+static bool find_row_space(const mlc_basis *basis, guess how, double *work) {
+    const size_t rank = basis->rank, columns = basis->columns;
+    memset(basis->span.data, 0, rank * basis->span.stride * sizeof(double));
+    memset(basis->cholesky.data, 0, rank * basis->cholesky.stride * sizeof(double));
+    for (size_t i = 0; i < rank; i++)
         *mlc_entry(basis->span, i, i) = 1;
-        for (size_t j = rank; j < basis->columns; j++)
-            *mlc_entry(basis->span, j, i) = *mlc_entry(basis->matrix, i, j);
-        flush_noise(basis, i, inverse, work);
-    }
-    double *pivot_units = work + rank;
-    for (size_t i = 1; i < rank; i++) {
-        flush_noise(basis, i, inverse, work);
-        pivot_units[i] = eliminate(basis, i);
-    }
+    for (size_t j = rank; j < columns && how != BASIS_ALONE; j++)
+        express(basis, j, how == WITHOUT_NOISE && source_of(basis, j) < basis->noisy_columns, work);
+
+    double *pivot_units = work;
     for (size_t i = 1; i < rank; i++)
-        for (size_t j = 1; j < basis->columns; j++)
+        pivot_units[i] = eliminate(basis, i);
+    for (size_t i = 1; i < rank; i++)
+        for (size_t j = 1; j < columns; j++)
             *mlc_entry(basis->span, j, i) *= pivot_units[i] / basis->units[j];
-    *mlc_entry(basis->span, 0, 0) = 1;
+    mlc_add_gram(basis->cholesky, basis->span, MLC_TRANSPOSED, rank, columns);
+    return mlc_gram_factor(basis->cholesky, rank, rank);
+}
+
+/* Turns the first `rank` entries of u into the shortest u[columns] that [R S] maps to them.
+ * `multipliers` is room for `rank` more. */
+static void shortest(const mlc_basis *basis, double *u, double *multipliers) {
+    const size_t rank = basis->rank, columns = basis->columns;
+    double intercept = u[0];
+    mlc_triangle_solve(basis->matrix, MLC_PLAIN, rank, u);
+
+    /* In the user's units, u = span (span^T span)^-1 span^T u. */
+    for (size_t j = 0; j < rank; j++)
+        u[j] *= basis->units[j];
+    for (size_t i = 0; i < rank; i++)
+        multipliers[i] = mlc_dot(mlc_entry(basis->span, 0, i), u, rank);
+    mlc_cholesky_solve(basis->cholesky, rank, multipliers);
+    memset(u, 0, columns * sizeof *u);
+    for (size_t i = 1; i < rank; i++)
+        mlc_add_multiple(u, mlc_entry(basis->span, 0, i), multipliers[i], columns);
+
+    for (size_t j = 1; j < columns; j++) {
+        u[j] /= basis->units[j];
+        intercept -= *mlc_entry(basis->matrix, 0, j) * u[j];
+    }
+    u[0] = intercept / *basis->matrix.data;
+}
+
+/* Whether the shortest solution for a random right side fits it, by the whole of the triangular
+ * factor, the rows beyond the rank included. `work` holds 3 * columns doubles. */
+static bool keeps_the_fit(const mlc_basis *basis, double *work) {
+    const size_t depth = mlc_min(basis->rows, basis->columns);
+    double *u = work, *miss = u + basis->columns;
+    mlc_random random = {0};
+    for (size_t i = 0; i < depth; i++)
+        u[i] = miss[i] = i < basis->rank ? 1 + mlc_random_uniform(&random) : 0;
+    shortest(basis, u, miss + depth);
+    for (size_t j = 0; j < basis->columns; j++)
+        mlc_add_multiple(miss, mlc_entry(basis->matrix, 0, j), -u[j], mlc_min(j + 1, depth));
+    return mlc_length(miss, depth) <= tolerated_miss;
 }
 
 mlc_status mlc_basis_find(mlc_basis *basis, mlc_arena *arena, mlc_error *error) {
@@ -131,43 +179,25 @@ mlc_status mlc_basis_find(mlc_basis *basis, mlc_arena *arena, mlc_error *error) 
 
     factor(basis, work);
     find_units(basis);
-    find_row_space(basis, work);
-    memset(basis->cholesky.data, 0, basis->rank * basis->cholesky.stride * sizeof(double));
-    mlc_add_gram(basis->cholesky, basis->span, MLC_TRANSPOSED, basis->rank, columns);
-    if (!mlc_gram_factor(basis->cholesky, basis->rank, basis->rank))
-        return MLC_FAIL(error, MLC_ERROR_DATA,
-                        "the columns depend on one another in a way that float64 cannot resolve");
+    for (guess how = WITHOUT_NOISE; how < BASIS_ALONE; how++)
+        if (find_row_space(basis, how, work) && keeps_the_fit(basis, work))
+            return MLC_OK;
+    find_row_space(basis, BASIS_ALONE, work);
     return MLC_OK;
 }
 
 /* Finishes a solution, given the first `rank` entries of Q^T b at the start of `work`. */
-static void shortest(const mlc_basis *basis, double *v, double *work) {
-    const size_t rank = basis->rank, columns = basis->columns;
-    double *w = work, *multipliers = work + columns;
-    mlc_triangle_solve(basis->matrix, MLC_PLAIN, rank, w);
-    for (size_t j = 0; j < rank; j++)
-        w[j] *= basis->units[j];
-
-    /* w = span (span^T span)^-1 span^T w */
-    for (size_t i = 0; i < rank; i++)
-        multipliers[i] = mlc_dot(mlc_entry(basis->span, 0, i), w, rank);
-    mlc_cholesky_solve(basis->cholesky, rank, multipliers);
-    memset(w, 0, columns * sizeof *w);
-    for (size_t i = 0; i < rank; i++)
-        mlc_add_multiple(w, mlc_entry(basis->span, 0, i), multipliers[i], columns);
-
-    /* The intercept gives up what the columns outside the basis now supply of it. */
-    for (size_t j = rank; j < columns; j++)
-        w[0] -= *mlc_entry(basis->matrix, 0, j) * (w[j] / basis->units[j]);
-    for (size_t j = 0; j < columns; j++)
-        v[source_of(basis, j)] = w[j] / basis->units[j] / basis->noise[source_of(basis, j)];
+static void finish(const mlc_basis *basis, double *v, double *work) {
+    shortest(basis, work, work + basis->columns);
+    for (size_t j = 0; j < basis->columns; j++)
+        v[source_of(basis, j)] = work[j] / basis->noise[source_of(basis, j)];
 }
 
 double mlc_basis_solve(const mlc_basis *basis, double *b, double *v, double *work) {
     const size_t rank = basis->rank;
     mlc_qr_reflect(basis->matrix, basis->tau, basis->rows, rank, b);
     memcpy(work, b, rank * sizeof *b);
-    shortest(basis, v, work);
+    finish(basis, v, work);
     return mlc_dot(b + rank, b + rank, basis->rows - rank);
 }
 
@@ -175,5 +205,5 @@ void mlc_basis_solve_normal(const mlc_basis *basis, double *v, double *work) {
     for (size_t j = 0; j < basis->rank; j++)
         work[j] = v[source_of(basis, j)] / basis->noise[source_of(basis, j)];
     mlc_triangle_solve(basis->matrix, MLC_TRANSPOSED, basis->rank, work);
-    shortest(basis, v, work);
+    finish(basis, v, work);
 }

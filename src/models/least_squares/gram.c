@@ -9,7 +9,7 @@
 /* OpenBLAS's unpacked kernels want shallow blocks, and cover the triangle in strips one cache line
  * wide. Its other kernels want deep blocks and dsyrk, and so does a triangle that outgrows the
  * second-level cache. */
-enum { SHALLOW = 48, DEEP = 192, LARGEST_FOR_STRIPS = 512 };
+enum { SHALLOW = 64, DEEP = 192, LARGEST_FOR_STRIPS = 512 };
 
 static bool by_strips(size_t size) {
     return size <= LARGEST_FOR_STRIPS && mlc_blas_is_unpacked();

@@ -27,22 +27,27 @@ static void summarize(mlc_summary summary, mlc_table x, const double *share) {
     }
 }
 
+VEC_INLINE vec framed(const double *row, const double *shift, const double *scale, size_t j) {
+    return (vec_load(row + j, LANES) - vec_load(shift + j, LANES)) * vec_load(scale + j, LANES);
+}
+
+/* Stores that straddle cache lines are slow. So the first vector of a long row is followed by an
+ * overlapping one that is aligned. */
 static void pack(mlc_block target, mlc_table x, const double *shift, const double *scale,
                  const double *factor) {
-    const size_t whole = x.columns / LANES * LANES, left = x.columns - whole;
-    const vec last_shift = vec_load(shift + whole, left),
-              last_scale = vec_load(scale + whole, left);
+    const size_t head = x.columns < 4 * LANES ? 0 : -(uintptr_t)target.data / sizeof(real) % LANES;
+    const size_t left = (x.columns - head) % LANES, tail = x.columns - left;
+    const vec last_shift = vec_load(shift + tail, left), last_scale = vec_load(scale + tail, left);
     for (size_t i = 0; i < x.rows; i++) {
-        const double *from = x.data + i * x.stride;
+        const double *from = x.data + i * x.stride, row_factor = factor[i];
         double *to = block_at(target, i, 0);
-        const vec row_factor = vec_all(factor[i]);
-        for (size_t j = 0; j < whole; j += LANES) {
-            const vec centred = vec_load(from + j, LANES) - vec_load(shift + j, LANES);
-            vec_store(to + j, LANES, centred * vec_load(scale + j, LANES) * row_factor);
-        }
+        if (head)
+            vec_store(to, LANES, framed(from, shift, scale, 0) * row_factor);
+        for (size_t j = head; j < tail; j += LANES)
+            vec_store(to + j, LANES, framed(from, shift, scale, j) * row_factor);
         if (left)
-            vec_store(to + whole, LANES,
-                      (vec_load(from + whole, left) - last_shift) * last_scale * row_factor);
+            vec_store(to + tail, LANES,
+                      (vec_load(from + tail, left) - last_shift) * last_scale * row_factor);
     }
 }
 
