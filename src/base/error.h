@@ -8,7 +8,8 @@
 #define MLC_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* Fills `error`, if there is one, and yields `status`. */
-#define MLC_FAIL(error, status, ...) (mlc_error_write(error, status, __VA_ARGS__), status)
+#define MLC_FAIL(error, status, ...)                                                               \
+    (mlc_error_write(error, status, __VA_ARGS__), (mlc_status)(status))
 
 #define MLC_OUT_OF_MEMORY(error, what)                                                             \
     MLC_FAIL(error, MLC_ERROR_MEMORY, "out of memory for %s", what)

@@ -3,37 +3,37 @@
 
 #include "kernels/vector.h"
 
-VEC_INLINE void convert_by(real *restrict target, const void *restrict source, mlc_type type,
-                           ptrdiff_t step, ptrdiff_t count) {
-    switch (type) {
-    case MLC_F32:
-        for (ptrdiff_t i = 0; i < count; i++)
-            target[i] = (real)((const float *)source)[i * step];
-        break;
-    case MLC_F64:
-        for (ptrdiff_t i = 0; i < count; i++)
-            target[i] = (real)((const double *)source)[i * step];
-        break;
-    case MLC_I32:
-        for (ptrdiff_t i = 0; i < count; i++)
-            target[i] = (real)((const int32_t *)source)[i * step];
-        break;
-    case MLC_I64:
-        for (ptrdiff_t i = 0; i < count; i++)
-            target[i] = (real)((const int64_t *)source)[i * step];
-        break;
-    case MLC_U8:
-        for (ptrdiff_t i = 0; i < count; i++)
-            target[i] = (real)((const uint8_t *)source)[i * step];
-        break;
+/* Inlined with a constant type, so that the compiler vectorises the conversion. */
+VEC_INLINE void gather_type(mlc_block target, mlc_gather source, mlc_type type) {
+    const size_t columns = source.columns;
+    for (size_t i = 0; i < source.rows; i++) {
+        const ptrdiff_t start = (ptrdiff_t)(source.index ? source.index[i] : i) * source.row_step;
+        real *restrict row = block_at(target, i, 0);
+        if (source.column_step != 1)
+            for (size_t j = 0; j < columns; j++)
+                row[j] =
+                    (real)mlc_element(source.data, type, start + (ptrdiff_t)j * source.column_step);
+        else if (type == mlc_real_type(REAL_PRECISION))
+            for (size_t j = 0; j < columns; j += LANES)
+                vec_store(row + j, columns - j,
+                          vec_load((const real *)source.data + start + j, columns - j));
+        else
+            for (size_t j = 0; j < columns; j++)
+                row[j] = (real)mlc_element(source.data, type, start + (ptrdiff_t)j);
     }
 }
 
-static void convert(void *target, const void *source, mlc_type type, ptrdiff_t step, size_t count) {
-    if (step == 1) /* a constant step lets the compiler vectorise */
-        convert_by(target, source, type, 1, (ptrdiff_t)count);
+static void gather(mlc_block target, const mlc_gather *source) {
+    if (source->type == MLC_F32)
+        gather_type(target, *source, MLC_F32);
+    else if (source->type == MLC_F64)
+        gather_type(target, *source, MLC_F64);
+    else if (source->type == MLC_I32)
+        gather_type(target, *source, MLC_I32);
+    else if (source->type == MLC_I64)
+        gather_type(target, *source, MLC_I64);
     else
-        convert_by(target, source, type, step, (ptrdiff_t)count);
+        gather_type(target, *source, MLC_U8);
 }
 
 static size_t find_nonfinite(const void *raw, size_t count) {
@@ -58,12 +58,12 @@ VEC_INLINE double wide_sum(const wide *sums) {
     return sum;
 }
 
-static double sum_squares(const void *x, double scale, size_t count) {
+static double dot(const void *x, const void *y, double scale, size_t count) {
     wide sums = {0};
     for (size_t i = 0; i < count; i += LANES) {
-        const wide v =
-            __builtin_convertvector(vec_load((const real *)x + i, count - i), wide) * scale;
-        sums += v * v;
+        const wide a = __builtin_convertvector(vec_load((const real *)x + i, count - i), wide);
+        const wide b = __builtin_convertvector(vec_load((const real *)y + i, count - i), wide);
+        sums += (scale * a) * (scale * b);
     }
     return wide_sum(&sums);
 }
@@ -119,9 +119,9 @@ static void transpose(mlc_block target, mlc_block source, size_t rows, size_t co
 }
 
 const mlc_loops MLC_VARIANT(mlc_loops) = {
-    .convert = convert,
+    .gather = gather,
     .find_nonfinite = find_nonfinite,
-    .sum_squares = sum_squares,
+    .dot = dot,
     .sum_magnitudes = sum_magnitudes,
     .add = add,
     .scale = scale,

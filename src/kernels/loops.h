@@ -6,13 +6,22 @@
 #include <mlcore/array.h>
 #include <stdbool.h>
 
+/* Element (i, j) is data[(index ? index[i] : i) * row_step + j * column_step]. */
 typedef struct {
-    /* target[i] = source[i * step], from any element type. */
-    void (*convert)(void *target, const void *source, mlc_type type, ptrdiff_t step, size_t count);
+    const void *data;
+    mlc_type type;
+    ptrdiff_t row_step, column_step;
+    const size_t *index;
+    size_t rows, columns;
+} mlc_gather;
+
+typedef struct {
+    /* Converts rows of any element type to reals. */
+    void (*gather)(mlc_block target, const mlc_gather *source);
     /* The place of the first NaN or infinity, or `count`. */
     size_t (*find_nonfinite)(const void *x, size_t count);
-    /* The sums of (scale * x[i])^2 and of |x[i]|, taken in float64. */
-    double (*sum_squares)(const void *x, double scale, size_t count);
+    /* The sums of (scale * x[i]) * (scale * y[i]) and of |x[i]|, taken in float64. */
+    double (*dot)(const void *x, const void *y, double scale, size_t count);
     double (*sum_magnitudes)(const void *x, size_t count);
     /* y += scale * x */
     void (*add)(void *y, const void *x, double scale, size_t count);
@@ -31,9 +40,23 @@ static inline mlc_type mlc_real_type(mlc_precision precision) {
     return precision == MLC_FLOAT32 ? MLC_F32 : MLC_F64;
 }
 
+static inline double mlc_element(const void *data, mlc_type type, ptrdiff_t place) {
+    switch (type) {
+    case MLC_F32:
+        return ((const float *)data)[place];
+    case MLC_F64:
+        return ((const double *)data)[place];
+    case MLC_I32:
+        return ((const int32_t *)data)[place];
+    case MLC_I64:
+        return (double)((const int64_t *)data)[place];
+    default:
+        return ((const uint8_t *)data)[place];
+    }
+}
+
 static inline double mlc_real_get(const void *reals, size_t index, mlc_precision precision) {
-    return precision == MLC_FLOAT32 ? ((const float *)reals)[index]
-                                    : ((const double *)reals)[index];
+    return mlc_element(reals, mlc_real_type(precision), (ptrdiff_t)index);
 }
 
 static inline void mlc_real_set(void *reals, size_t index, mlc_precision precision, double value) {

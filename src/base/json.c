@@ -1,0 +1,25 @@
+/* Handing JSON to the user. */
+#include "base/json.h"
+
+#include "base/float_mode.h"
+#include "base/memory.h"
+
+mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
+    const mlc_float_mode host = mlc_float_mode_enter();
+    const size_t length = value ? json_dumpb(value, NULL, 0, JSON_INDENT(2)) : 0;
+    *text = length ? mlc_allocate(length + 1, 1) : NULL;
+    if (*text && json_dumpb(value, *text, length, JSON_INDENT(2)) != length) {
+        mlc_free(*text);
+        *text = NULL;
+    }
+    json_decref(value);
+    mlc_float_mode_leave(host);
+    return *text ? MLC_OK : MLC_OUT_OF_MEMORY(error, "the JSON text");
+}
+
+void mlc_json_append(json_t **array, json_t *item) {
+    if (json_array_append_new(*array, item)) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}

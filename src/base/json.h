@@ -1,0 +1,13 @@
+/* Handing JSON to the user. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+/* Writes `value` out into memory for mlc_free, and releases it. NULL stands for a value that there
+ * was no memory to make. */
+mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error);
+
+/* Appends `item` to *array, and on failure releases both and sets *array to NULL. */
+void mlc_json_append(json_t **array, json_t *item);

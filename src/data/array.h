@@ -1,0 +1,77 @@
+/* Checking users' arrays, and moving rows between them and blocks of reals. */
+#pragma once
+
+#include "base/error.h"
+#include "kernels/variant.h"
+
+#include <mlcore/array.h>
+
+/* The shape of one row. */
+typedef struct {
+    size_t rank, extent[MLC_MAX_RANK - 1];
+    size_t size; /* the product of the extents */
+} mlc_shape;
+
+/* The most values in a row or a layer's output, so that strides fit the BLAS's 32 bits. */
+enum { MLC_MAX_WIDTH = 1 << 30 };
+
+static inline mlc_shape mlc_flat_shape(size_t size) {
+    return (mlc_shape){1, {size}, size};
+}
+
+size_t mlc_type_size(mlc_type type);
+
+static inline bool mlc_array_is_float(const mlc_array *array) {
+    return array->type == MLC_F32 || array->type == MLC_F64;
+}
+
+/* Checks everything but the values. `name` is what the user calls the array. */
+mlc_status mlc_array_check(const mlc_array *array, const char *name, mlc_error *error);
+
+/* Checks that, and that it holds `rows` rows of `columns` values. Axes of length 1 may be missing.
+ * *matrix receives it as mlc_array_as_rows gives it. */
+mlc_status mlc_array_expect(mlc_array *matrix, const mlc_array *array, const char *name,
+                            size_t rows, size_t columns, mlc_error *error);
+
+/* The same for an array that is to receive reals. */
+mlc_status mlc_array_expect_floats(mlc_array *matrix, const mlc_array *array, const char *name,
+                                   size_t rows, size_t columns, mlc_error *error);
+
+/* The functions below take checked arrays. */
+
+mlc_shape mlc_array_row_shape(const mlc_array *array);
+
+/* The same elements with at least two axes, and as few as the strides allow. Those that follow take
+ * their arrays in this form. */
+mlc_array mlc_array_as_rows(const mlc_array *array);
+
+/* `count` rows, which are index[first...], or first... itself if `index` is NULL. */
+typedef struct {
+    const size_t *index;
+    size_t first, count;
+} mlc_picks;
+
+static inline size_t mlc_pick(mlc_picks picks, size_t i) {
+    return picks.index ? picks.index[picks.first + i] : picks.first + i;
+}
+
+/* Whether those rows can be used where they lie; if so, *block points at them. */
+bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
+                      mlc_precision precision);
+
+void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
+                    mlc_precision precision);
+
+/* Writes rows [first, first + count) of an array of floats. */
+void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_block source,
+                     mlc_precision precision);
+
+/* One element, with `column` counted through the whole row. */
+double mlc_array_get(const mlc_array *array, size_t row, size_t column);
+void mlc_array_set(const mlc_array *array, size_t row, size_t column, double value);
+
+/* The same for labels, which a double cannot always hold. False if the element is not a whole
+ * number, or the type cannot hold the label exactly. */
+bool mlc_array_get_label(const mlc_array *array, size_t row, int64_t *label);
+bool mlc_type_holds(mlc_type type, int64_t label);
+void mlc_array_set_label(const mlc_array *array, size_t row, int64_t label);

@@ -1,0 +1,212 @@
+/* The map y = x W + b, and its gradients, as products of cache-sized tiles. */
+#include "layers/affine.h"
+
+#include "kernels/blas.h"
+
+#define PANEL (256 / sizeof(real))
+
+/* Rows of a panel in one tile. Unpacked kernels want the tile to stay in the first-level cache
+ * until the update rule has seen it; the others want the largest that the sink allows. */
+#define SMALL_TILE_DEPTH ((size_t)64)
+#define LARGE_TILE_DEPTH (MLC_TILE_BYTES / sizeof(real) / PANEL)
+
+enum { WEIGHTS, BIAS };
+
+mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_t pieces, bool bias,
+                           size_t targets, mlc_error *error) {
+    if (units == MLC_WORD && !targets)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "option units is needed; only a last layer, in a fit, can take its width "
+                        "from the targets");
+    layer->shape = mlc_flat_shape(units == MLC_WORD ? targets : (size_t)units);
+    const size_t outputs = layer->shape.size * pieces;
+    if (outputs > MLC_MAX_WIDTH)
+        return MLC_FAIL(error, MLC_ERROR_MEMORY, "it has %zu outputs; the limit is %d", outputs,
+                        MLC_MAX_WIDTH);
+    const bool narrow = outputs < MLC_PAD;
+    layer->tensors[WEIGHTS] =
+        (mlc_tensor){.name = "weights",
+                     .role = MLC_WEIGHTS,
+                     .rank = 2,
+                     .rows = inputs,
+                     .columns = outputs,
+                     .panel = narrow ? 1 : PANEL,
+                     .depth = narrow ? mlc_round_up(inputs, MLC_PAD) : inputs,
+                     .padded_columns = narrow ? outputs : mlc_round_up(outputs, MLC_PAD)};
+    layer->tensors[BIAS] = mlc_tensor_vector("bias", MLC_OFFSETS, outputs, 0);
+    layer->tensor_count = bias ? 2 : 1;
+    layer->cost = inputs * outputs;
+    if (narrow)
+        layer->cutting = MLC_CUT_ROWS;
+    return MLC_OK;
+}
+
+static mlc_block corner(mlc_block block, size_t row, size_t column) {
+    return (mlc_block){block_at(block, row, column), block.stride};
+}
+
+/* c[m][n] += the product of a and b over k */
+static void add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a, mlc_block b,
+                        mlc_block c) {
+    mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, form, m, n, k, 1, a, b, c, true});
+}
+
+static void start_from_bias(const mlc_layer *layer, const mlc_pass *pass, mlc_block y, size_t rows,
+                            mlc_range columns) {
+    const real *bias = (const real *)pass->values + layer->tensors[BIAS].offset;
+    for (size_t j = columns.begin; j < columns.end; j += LANES) {
+        const vec b = layer->tensor_count > BIAS ? vec_load(bias + j, LANES) : vec_all(0);
+        for (size_t i = 0; i < rows; i++)
+            vec_store(block_at(y, i, j), LANES, b);
+    }
+}
+
+void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
+                        mlc_region region) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    const size_t rows = region.rows.end - region.rows.begin, inputs = weights->rows;
+    const size_t end = mlc_round_up(region.columns.end, MLC_PAD);
+    const mlc_block x = corner(pass->nodes[layer->inputs[0]].value, region.rows.begin, 0);
+    real *values = pass->values;
+    y = corner(y, region.rows.begin, 0);
+
+    if (weights->panel == 1) {
+        const mlc_block w = {values + weights->offset, weights->depth};
+        start_from_bias(layer, pass, y, rows, (mlc_range){0, end});
+        if (rows == 1)
+            mlc_row_input_gradient(y.data, x.data, w, weights->columns, inputs);
+        else
+            add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
+        return;
+    }
+    for (size_t j = region.columns.begin, width; j < end; j += width) {
+        const mlc_panel panel = mlc_tensor_panel(weights, j);
+        const mlc_block w = {values + panel.offset + j - panel.first, panel.width};
+        width = mlc_min(end, panel.first + panel.width) - j;
+        start_from_bias(layer, pass, y, rows, (mlc_range){j, j + width});
+        if (rows == 1)
+            mlc_row_forward(block_at(y, 0, j), x.data, w, inputs, width);
+        else
+            add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
+    }
+}
+
+/* One share of a backward pass. */
+typedef struct {
+    size_t rows;
+    real *values;
+    mlc_block x, dx, dy;
+    const mlc_sink *sink;
+    void *tile_scratch, *turned;
+} backward_job;
+
+/* Hands the sink a^T b, with a [rows][tile.lines] and b [rows][tile.length]. */
+static void emit_product(const backward_job *job, mlc_tile tile, mlc_block a, mlc_block b) {
+    mlc_sink_open(job->sink, &tile, job->tile_scratch);
+    if (job->rows > 1) {
+        mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AT_B, tile.lines, tile.length, job->rows,
+                                  tile.scale, a, b, tile.target, tile.add});
+    } else {
+        for (size_t line = 0; !tile.add && line < tile.lines; line++)
+            memset(block_at(tile.target, line, 0), 0, tile.length * sizeof(real));
+        mlc_row_weight_gradient(tile.target, (real)tile.scale, a.data, b.data, tile.lines,
+                                tile.length);
+    }
+    mlc_sink_close(job->sink, &tile);
+}
+
+/* Rows [k, k + depth) of one panel: dx += dy w^T, then dw = x^T dy. */
+static void backward_tile(const backward_job *job, mlc_panel panel, size_t k, size_t depth) {
+    const size_t offset = panel.offset + k * panel.width;
+    const mlc_block w = {job->values + offset, panel.width}, dy = corner(job->dy, 0, panel.first);
+    if (job->dx.data) {
+        const mlc_block dx = corner(job->dx, 0, k);
+        if (job->rows == 1) {
+            mlc_row_input_gradient(dx.data, dy.data, w, depth, panel.width);
+        } else if (!mlc_blas_is_unpacked()) {
+            add_product(MLC_A_BT, job->rows, depth, panel.width, dy, w, dx);
+        } else { /* turning the tile costs less than the slower kernel would */
+            const size_t padded = mlc_round_up(depth, 64 / sizeof(real));
+            const mlc_block turned = {job->turned, padded};
+            if (depth < padded)
+                memset(turned.data, 0, panel.width * padded * sizeof(real));
+            MLC_VARIANT(mlc_loops).transpose(turned, w, depth, panel.width);
+            add_product(MLC_AB, job->rows, padded, panel.width, dy, turned, dx);
+        }
+    }
+    emit_product(
+        job,
+        (mlc_tile){.offset = offset, .lines = depth, .length = panel.width, .stride = panel.width},
+        corner(job->x, 0, k), dy);
+}
+
+/* Shares own inputs, so that each adds to its own columns of dx. Where no dx is wanted they own
+ * runs of panels instead, as in the forward pass, and the weights never change cores. */
+static void backward_panels(const backward_job *job, const mlc_tensor *weights, mlc_share share) {
+    const size_t inputs = weights->rows;
+    const size_t step =
+        mlc_blas_is_unpacked() && job->rows > 1 ? SMALL_TILE_DEPTH : LARGE_TILE_DEPTH;
+    const mlc_range run =
+        mlc_cut(inputs * weights->padded_columns, PANEL, share.index, share.count);
+    mlc_range own = mlc_cut(inputs, MLC_PAD, share.index, share.count);
+    for (size_t j = 0; j < weights->padded_columns; j += PANEL) {
+        const mlc_panel panel = mlc_tensor_panel(weights, j);
+        const size_t start = j * inputs, end = start + panel.width * inputs;
+        if (!job->dx.data)
+            own = (mlc_range){(mlc_clamp(run.begin, start, end) - start) / panel.width,
+                              (mlc_clamp(run.end, start, end) - start) / panel.width};
+        for (size_t k = own.begin; k < own.end; k += step)
+            backward_tile(job, panel, k, mlc_min(step, own.end - k));
+    }
+}
+
+/* With w stored as [outputs][inputs]: dx += dy w, then dw = dy^T x. */
+static void backward_narrow(const backward_job *job, const mlc_tensor *weights, mlc_share share) {
+    const size_t outputs = weights->columns, step = MLC_TILE_BYTES / sizeof(real) / MLC_PAD;
+    const mlc_range own = mlc_cut(weights->rows, MLC_PAD, share.index, share.count);
+    for (size_t k = own.begin; k < own.end; k += step) {
+        const size_t length = mlc_min(step, own.end - k), padded = mlc_round_up(length, MLC_PAD);
+        const mlc_block w = {job->values + weights->offset + k, weights->depth};
+        if (job->dx.data && job->rows == 1)
+            mlc_row_forward(block_at(job->dx, 0, k), job->dy.data, w, outputs, padded);
+        else if (job->dx.data)
+            add_product(MLC_AB, job->rows, padded, outputs, job->dy, w, corner(job->dx, 0, k));
+        emit_product(job,
+                     (mlc_tile){.offset = weights->offset + k,
+                                .lines = outputs,
+                                .length = length,
+                                .stride = weights->depth},
+                     job->dy, corner(job->x, 0, k));
+    }
+}
+
+static void backward_bias(const backward_job *job, const mlc_tensor *bias, mlc_share share) {
+    const size_t step = MLC_TILE_BYTES / sizeof(real);
+    const mlc_range own = mlc_cut(bias->padded_columns, MLC_PAD, share.index, share.count);
+    for (size_t first = own.begin; first < own.end; first += step) {
+        mlc_tile tile = {
+            .offset = bias->offset + first, .lines = 1, .length = mlc_min(step, own.end - first)};
+        mlc_sink_open(job->sink, &tile, job->tile_scratch);
+        for (size_t j = 0; j < tile.length; j += LANES) {
+            vec sum = {0};
+            for (size_t i = 0; i < job->rows; i++)
+                sum += vec_load(block_at(job->dy, i, first + j), LANES);
+            mlc_tile_store(&tile, j, sum);
+        }
+        mlc_sink_close(job->sink, &tile);
+    }
+}
+
+void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
+                         mlc_share share, const mlc_sink *sink) {
+    const mlc_node *input = &pass->nodes[layer->inputs[0]];
+    const backward_job job = {
+        pass->rows, pass->values, input->value,  input->gradient,
+        y_gradient, sink,         share.scratch, (char *)share.scratch + MLC_TILE_BYTES};
+    if (layer->tensor_count > BIAS)
+        backward_bias(&job, &layer->tensors[BIAS], share);
+    if (layer->tensors[WEIGHTS].panel == 1)
+        backward_narrow(&job, &layer->tensors[WEIGHTS], share);
+    else
+        backward_panels(&job, &layer->tensors[WEIGHTS], share);
+}

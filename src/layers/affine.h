@@ -1,0 +1,40 @@
+/* The map y = x W + b that dense and maxout share. Include it from a variant source.
+ *
+ * W is [inputs][outputs], stored in panels of 256 bytes' width: the shape on which OpenBLAS's
+ * unpacked kernels are fastest, and in which any run of rows is one slice of the flat vector. With
+ * fewer than MLC_PAD outputs it is stored transposed instead, so that padding wastes no work. */
+#pragma once
+
+#include "kernels/vector.h"
+#include "layers/layer.h"
+
+#define mlc_affine_plan MLC_VARIANT(mlc_affine_plan)
+#define mlc_affine_forward MLC_VARIANT(mlc_affine_forward)
+#define mlc_affine_backward MLC_VARIANT(mlc_affine_backward)
+#define mlc_row_forward MLC_VARIANT(mlc_row_forward)
+#define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
+#define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
+
+/* Gives the layer the tensors "weights" and perhaps "bias". `units` is MLC_WORD to follow the
+ * targets; each unit has `pieces` outputs. */
+mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_t pieces, bool bias,
+                           size_t targets, mlc_error *error);
+
+/* Fills a region of y, and the padding beside it, from the layer's first input. */
+void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
+                        mlc_region region);
+
+void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
+                         mlc_share share, const mlc_sink *sink);
+
+/* The same products for one row, where GEMM runs at a quarter of its speed. w is [depth][width],
+ * with `width` a multiple of MLC_PAD. Those that read x skip its zeros, which are half of an image
+ * or of a rectifier's output. */
+
+/* y[width] += x[depth] w */
+void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t width);
+/* x[depth] += w y[width], where `width` may be any length */
+void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, size_t width);
+/* w += scale x[depth]^T y[width], where `width` may be any length */
+void mlc_row_weight_gradient(mlc_block w, real scale, const real *x, const real *y, size_t depth,
+                             size_t width);

@@ -1,0 +1,45 @@
+/* A network's layers, planned for one input shape, and the flat vector of their tensors. */
+#pragma once
+
+#include "base/memory.h"
+#include "layers/catalog.h"
+
+enum { MLC_MAX_LAYERS = 10000 };
+
+/* The order of the option `init`. */
+typedef enum {
+    MLC_INIT_AUTO,
+    MLC_INIT_HE,
+    MLC_INIT_GLOROT,
+    MLC_INIT_LECUN,
+    MLC_INIT_ZEROS
+} mlc_init;
+
+typedef struct {
+    mlc_precision precision;
+    mlc_layer *layers; /* layers[0] stands for the input, and has a shape but no type */
+    size_t count;
+    /* Lengths of the start of `values` that is penalised, that is trained, and of it all. */
+    size_t penalized, trained, size;
+    void *values;
+    size_t cost;                                    /* the sum of the layers' */
+    const mlc_layer_type *couples_rows, *is_random; /* a layer that does, or NULL */
+} mlc_graph;
+
+static inline const mlc_layer *mlc_graph_last(const mlc_graph *graph) {
+    return &graph->layers[graph->count - 1];
+}
+
+static inline size_t mlc_graph_outputs(const mlc_graph *graph) {
+    return mlc_graph_last(graph)->shape.size;
+}
+
+/* `targets` is the width for a last layer without units, or 0. The tensors start as zeros. */
+mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
+                          mlc_shape input, size_t targets, mlc_precision precision,
+                          mlc_arena *arena, mlc_error *error);
+
+void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed);
+
+/* Check arena->failed afterwards. */
+mlc_graph mlc_graph_copy(const mlc_graph *graph, mlc_arena *arena);

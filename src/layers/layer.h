@@ -1,0 +1,103 @@
+/* What a layer is. To add one, write its file and list it in catalog.c.
+ *
+ * A layer knows neither update rules nor threads. It is asked for a region of its output or a share
+ * of its backward work, and hands the gradients of its parameters to a sink. */
+#pragma once
+
+#include "base/options.h"
+#include "base/random.h"
+#include "base/size.h"
+#include "data/array.h"
+#include "layers/activation.h"
+#include "layers/sink.h"
+#include "layers/tensor.h"
+
+enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 4 };
+
+typedef struct mlc_layer_type mlc_layer_type;
+
+/* How its output may be cut among threads. */
+typedef enum { MLC_CUT_ANYWHERE, MLC_CUT_ROWS, MLC_CUT_COLUMNS } mlc_cutting;
+
+/* One layer of one network. Plain data: it points only at descriptors. */
+typedef struct {
+    const mlc_layer_type *type;
+    char name[MLC_NAME_SIZE];
+    mlc_settings settings;
+    const mlc_activation *activation;
+    mlc_settings activation_settings;
+    size_t inputs[MLC_MAX_INPUTS], input_count; /* earlier layers; 0 is the network's input */
+
+    /* Set by `plan`: */
+    mlc_shape shape;
+    mlc_tensor tensors[MLC_MAX_TENSORS];
+    size_t tensor_count;
+    char tensor_names[MLC_MAX_TENSORS][MLC_TENSOR_NAME_SIZE]; /* in full; set by the graph */
+    size_t scratch_width,
+        memo_size; /* reals that forward leaves for backward: per row, and in all */
+    size_t cost;   /* multiplications per row, roughly */
+    mlc_cutting cutting;
+} mlc_layer;
+
+/* A layer's buffers, with rows padded to MLC_PAD. The padding of a gradient is always zero. */
+typedef struct {
+    mlc_block value;
+    mlc_block gradient; /* NULL data if nothing needs it */
+    mlc_block scratch;
+    void *memo;
+} mlc_node;
+
+/* Some rows on their way through a network. */
+typedef struct {
+    const mlc_layer *layers;
+    mlc_node *nodes;        /* one for each layer */
+    void *values;           /* the flat vector that holds all tensors */
+    size_t rows, first_row; /* how many, and where the first stands in its batch */
+    bool training;
+    uint64_t seed, batch; /* `batch` counts the training batches before this one */
+} mlc_pass;
+
+static inline const mlc_node *mlc_node_of(const mlc_layer *layer, const mlc_pass *pass) {
+    return &pass->nodes[layer - pass->layers];
+}
+
+typedef struct {
+    mlc_range rows, columns;
+} mlc_region;
+
+/* One of `count` pieces of work that may run at once, with MLC_SCRATCH_BYTES of its own. */
+typedef struct {
+    size_t index, count;
+    void *scratch;
+} mlc_share;
+
+enum { MLC_SCRATCH_BYTES = 2 * MLC_TILE_BYTES };
+
+/* The part of the output that falls to a share. Columns are cut on multiples of MLC_PAD. */
+mlc_region mlc_region_of(const mlc_layer *layer, size_t rows, mlc_share share);
+
+struct mlc_layer_type {
+    mlc_component component;
+    bool activates;    /* takes the option `activation`, which the network applies for it */
+    bool joins;        /* takes the option `from`, which names more inputs */
+    bool couples_rows; /* in training, a row's output depends on the whole batch */
+    bool is_random;    /* in training */
+
+    /* `layers` holds those before it, already planned. `targets` is the width that the targets
+     * call for, if this is the last layer and they are known, and otherwise 0. */
+    mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
+    void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
+    /* Optional: runs over all regions before any share of `backward` begins. */
+    void (*prepare_backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
+    /* Adds to its inputs' gradients, and covers each of its parameters with one tile. The sink may
+     * change a parameter as soon as its tile is closed. */
+    void (*backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
+                     const mlc_sink *sink);
+};
+
+/* The options that every layer has, and those of layers that activate or join. */
+extern const mlc_option mlc_layer_options[], mlc_activation_options[], mlc_join_options[];
+
+/* Describes layers[count] from a user's options, given the layers before it. */
+mlc_status mlc_layer_describe(mlc_layer *layers, size_t count, const mlc_layer_type *type,
+                              const char *text, mlc_error *error);

@@ -1,0 +1,177 @@
+/* Runs a graph layer by layer, sharing each large layer among threads. */
+#include "layers/runner.h"
+
+#include "base/pool.h"
+
+#include <string.h>
+
+/* The multiplications that repay a fork and a join. Reading the weights costs about as much as
+ * multiplying them by READING_ROWS more rows. */
+enum { PART_COST = 400000, READING_ROWS = 8 };
+
+size_t mlc_threads_for(size_t cost, size_t rows, size_t threads) {
+    return mlc_clamp(mlc_product(cost, rows + READING_ROWS) / PART_COST, 1, threads);
+}
+
+size_t mlc_row_stride(size_t width) {
+    const size_t padded = mlc_round_up(width, MLC_PAD);
+    return padded % 128 ? padded : padded + MLC_PAD;
+}
+
+static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, mlc_precision precision) {
+    const size_t stride = mlc_row_stride(width);
+    return (mlc_block){mlc_take(arena, rows, stride * mlc_real_size(precision)), stride};
+}
+
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach reach, size_t threads,
+                           size_t scratch_bytes, mlc_arena *arena) {
+    mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
+    for (size_t place = 0; nodes && place < graph->count; place++) {
+        const mlc_layer *layer = &graph->layers[place];
+        bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
+        for (size_t k = 0; k < layer->input_count; k++)
+            wanted = wanted || nodes[layer->inputs[k]].gradient.data;
+        nodes[place].value = take_block(arena, capacity, layer->shape.size, graph->precision);
+        if (wanted)
+            nodes[place].gradient =
+                take_block(arena, capacity, layer->shape.size, graph->precision);
+        if (layer->scratch_width)
+            nodes[place].scratch =
+                take_block(arena, capacity, layer->scratch_width, graph->precision);
+        if (layer->memo_size)
+            nodes[place].memo = mlc_take(arena, layer->memo_size, mlc_real_size(graph->precision));
+    }
+    scratch_bytes =
+        mlc_round_up(mlc_max(scratch_bytes, reach ? MLC_SCRATCH_BYTES : 0), MLC_CACHE_LINE);
+    return (mlc_runner){
+        .pass = {.layers = graph->layers, .nodes = nodes, .values = graph->values},
+        .graph = graph,
+        .input = nodes ? nodes[0].value : (mlc_block){0},
+        .threads = threads,
+        .scratch = mlc_take(arena, threads, scratch_bytes),
+        .scratch_bytes = scratch_bytes,
+    };
+}
+
+/* One layer's turn. */
+typedef struct {
+    const mlc_runner *runner;
+    const mlc_layer *layer;
+    const mlc_activation *activation; /* NULL if there is none to apply */
+    const mlc_sink *sink;
+    size_t parts;
+} turn;
+
+static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink) {
+    const mlc_layer *layer = &runner->graph->layers[place];
+    const bool skipped =
+        !layer->activation->forward || (runner->logits && layer == mlc_graph_last(runner->graph));
+    return (turn){runner, layer, skipped ? NULL : layer->activation, sink,
+                  mlc_threads_for(layer->cost, runner->pass.rows, runner->threads)};
+}
+
+static mlc_share share_of(const turn *job, size_t part, size_t parts) {
+    return (mlc_share){part, parts, job->runner->scratch + part * job->runner->scratch_bytes};
+}
+
+static bool is_empty(mlc_region region) {
+    return region.rows.begin == region.rows.end || region.columns.begin == region.columns.end;
+}
+
+static mlc_block within(mlc_block block, mlc_region region, mlc_precision precision) {
+    block = mlc_block_from(block, region.rows.begin, precision);
+    return (mlc_block){(char *)block.data + region.columns.begin * mlc_real_size(precision),
+                       block.stride};
+}
+
+/* Applies the activation to a region: forward, or in a backward pass to the gradient. */
+static void activate(const turn *job, mlc_region region) {
+    const mlc_precision precision = job->runner->graph->precision;
+    const mlc_node *node = mlc_node_of(job->layer, &job->runner->pass);
+    const size_t rows = region.rows.end - region.rows.begin;
+    const size_t columns = region.columns.end - region.columns.begin;
+    const mlc_block value = within(node->value, region, precision);
+    if (job->sink)
+        job->activation->backward(&job->layer->activation_settings, value,
+                                  within(node->gradient, region, precision), rows, columns);
+    else
+        job->activation->forward(&job->layer->activation_settings, value, rows, columns);
+}
+
+static void activate_rows(void *context, size_t part, size_t parts) {
+    const turn *job = context;
+    activate(job, (mlc_region){mlc_cut(job->runner->pass.rows, 1, part, parts),
+                               {0, job->layer->shape.size}});
+}
+
+static void clear(mlc_block block, mlc_region region, size_t width, mlc_precision precision) {
+    const size_t size = mlc_real_size(precision), rows = region.rows.end - region.rows.begin;
+    const size_t columns = region.columns.end - region.columns.begin;
+    block = within(block, region, precision);
+    if (columns == width)
+        memset(block.data, 0, rows * block.stride * size);
+    for (size_t i = 0; columns < width && i < rows; i++)
+        memset(mlc_block_from(block, i, precision).data, 0, columns * size);
+}
+
+static void forward_part(void *context, size_t part, size_t parts) {
+    const turn *job = context;
+    const mlc_pass *pass = &job->runner->pass;
+    const mlc_region region = mlc_region_of(job->layer, pass->rows, share_of(job, part, parts));
+    if (is_empty(region))
+        return;
+    job->layer->type->forward(job->layer, pass, region);
+    if (job->activation && !job->activation->needs_whole_rows)
+        activate(job, region);
+    const mlc_block gradient = mlc_node_of(job->layer, pass)->gradient;
+    if (gradient.data)
+        clear(gradient, region, job->layer->shape.size, job->runner->graph->precision);
+}
+
+void mlc_runner_forward(const mlc_runner *runner) {
+    const mlc_graph *graph = runner->graph;
+    const mlc_block gradient = runner->pass.nodes[0].gradient;
+    if (gradient.data)
+        memset(gradient.data, 0,
+               runner->pass.rows * gradient.stride * mlc_real_size(graph->precision));
+    for (size_t place = 1; place < graph->count; place++) {
+        turn job = turn_of(runner, place, NULL);
+        mlc_parallel(job.parts, forward_part, &job);
+        if (job.activation && job.activation->needs_whole_rows)
+            mlc_parallel(job.parts, activate_rows, &job);
+    }
+}
+
+static void prepare_part(void *context, size_t part, size_t parts) {
+    const turn *job = context;
+    const mlc_pass *pass = &job->runner->pass;
+    const mlc_region region = mlc_region_of(job->layer, pass->rows, share_of(job, part, parts));
+    if (job->activation)
+        activate(job, region);
+    if (job->layer->type->prepare_backward)
+        job->layer->type->prepare_backward(job->layer, pass, region);
+}
+
+static void backward_part(void *context, size_t part, size_t parts) {
+    const turn *job = context;
+    job->layer->type->backward(job->layer, &job->runner->pass, share_of(job, part, parts),
+                               job->sink);
+}
+
+void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
+    for (size_t place = runner->graph->count - 1; place > 0; place--) {
+        if (!runner->pass.nodes[place].gradient.data)
+            continue;
+        turn job = turn_of(runner, place, sink);
+        /* An activation costs about as much as 64 multiplications inside a matrix product. */
+        const size_t light =
+            mlc_threads_for(64 * job.layer->shape.size, runner->pass.rows, job.parts);
+        if (job.activation && job.activation->needs_whole_rows) {
+            mlc_parallel(light, activate_rows, &job);
+            job.activation = NULL;
+        }
+        if (job.activation || job.layer->type->prepare_backward)
+            mlc_parallel(light, prepare_part, &job);
+        mlc_parallel(job.parts, backward_part, &job);
+    }
+}

@@ -1,0 +1,40 @@
+/* Runs rows forward and backward through a graph, in buffers that are planned once. */
+#pragma once
+
+#include "layers/graph.h"
+
+/* How far back gradients go. */
+typedef enum { MLC_NO_GRADIENTS, MLC_TO_PARAMETERS, MLC_TO_INPUT } mlc_reach;
+
+/* Before a forward pass, fill in pass.rows and its like, and point pass.nodes[0].value at the
+ * input: at `input`, or at any rows that will last until the backward pass is over. */
+typedef struct {
+    mlc_pass pass;
+    const mlc_graph *graph;
+    mlc_block input;
+    bool logits;    /* leave out the last layer's activation */
+    size_t threads; /* that may share each layer */
+    char *scratch;  /* scratch_bytes for each of them */
+    size_t scratch_bytes;
+} mlc_runner;
+
+/* A stride for rows of `width` reals: padded, and such that a column spreads over the cache. */
+size_t mlc_row_stride(size_t width);
+
+/* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. Check
+ * arena->failed afterwards. */
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach reach, size_t threads,
+                           size_t scratch_bytes, mlc_arena *arena);
+
+/* How many threads are repaid by a job of `cost` multiplications for each of `rows` rows. */
+size_t mlc_threads_for(size_t cost, size_t rows, size_t threads);
+
+static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
+    return &runner->pass.nodes[runner->graph->count - 1];
+}
+
+/* Also clears the gradients of the layers' outputs. */
+void mlc_runner_forward(const mlc_runner *runner);
+
+/* Starts from the gradient of the output, and uses it up. */
+void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink);

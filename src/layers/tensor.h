@@ -1,0 +1,58 @@
+/* Where a layer's tensors lie in the network's flat vector. */
+#pragma once
+
+#include "base/size.h"
+
+/* Rows of reals are padded to a multiple of MLC_PAD, which is whole cache lines and whole vectors.
+ */
+enum { MLC_PAD = 16, MLC_NAME_SIZE = 48, MLC_TENSOR_NAME_SIZE = 64 };
+
+/* The flat vector holds the tensors in this order. Gradients cover the first two roles. */
+typedef enum {
+    MLC_WEIGHTS, /* trained and penalised, from a random start */
+    MLC_OFFSETS, /* trained, from `initial` */
+    MLC_STATE,   /* kept up by the layer itself, from `initial` */
+    MLC_ROLES
+} mlc_role;
+
+/* A matrix [rows][columns], or a vector [columns] with rows = 1. It is stored as a run of panels,
+ * each `panel` columns wide (the last may be narrower) and `depth` rows deep, and row-major inside.
+ * So with panel = 1 it is column-major. Padding holds zeros. */
+typedef struct {
+    const char *name;
+    mlc_role role;
+    double initial;
+    size_t rank, rows, columns;
+    size_t panel, depth, padded_columns;
+    size_t offset; /* in the flat vector, a multiple of MLC_PAD */
+} mlc_tensor;
+
+static inline mlc_tensor mlc_tensor_vector(const char *name, mlc_role role, size_t length,
+                                           double initial) {
+    const size_t padded = mlc_round_up(length, MLC_PAD);
+    return (mlc_tensor){.name = name,
+                        .role = role,
+                        .initial = initial,
+                        .rank = 1,
+                        .rows = 1,
+                        .columns = length,
+                        .panel = padded,
+                        .depth = 1,
+                        .padded_columns = padded};
+}
+
+/* The panel that holds a column. Element (i, j) lies at offset + i * width + j - first. */
+typedef struct {
+    size_t first, width, offset;
+} mlc_panel;
+
+static inline mlc_panel mlc_tensor_panel(const mlc_tensor *tensor, size_t column) {
+    const size_t first = column / tensor->panel * tensor->panel;
+    return (mlc_panel){first, mlc_min(tensor->panel, tensor->padded_columns - first),
+                       tensor->offset + first * tensor->depth};
+}
+
+static inline size_t mlc_tensor_place(const mlc_tensor *tensor, size_t row, size_t column) {
+    const mlc_panel panel = mlc_tensor_panel(tensor, column);
+    return panel.offset + row * panel.width + column - panel.first;
+}

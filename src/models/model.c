@@ -1,0 +1,209 @@
+/* Describing a model: its kind, options, transforms and layers. */
+#include "models/model.h"
+
+#include <string.h>
+
+extern const mlc_kind mlc_kind_linear, mlc_kind_logistic, mlc_kind_network;
+
+const mlc_component *const mlc_kinds[] = {
+    &mlc_kind_linear.component,
+    &mlc_kind_logistic.component,
+    &mlc_kind_network.component,
+    NULL,
+};
+
+static mlc_status read_settings(mlc_model_settings *settings, const mlc_kind *kind,
+                                const char *text, mlc_error *error) {
+    *settings = (mlc_model_settings){
+        .training = {.loss = mlc_text_of("auto"), .class_weight = mlc_text_of("none")}};
+    mlc_training *training = &settings->training;
+    mlc_options options;
+    MLC_TRY(mlc_options_parse(&options, text, kind->defaults, error));
+    MLC_TRY(mlc_options_read(&options, kind->component.options, training, error));
+    MLC_TRY(mlc_class_weight_check(training->class_weight, error));
+    MLC_TRY(mlc_training_read(training, &options, kind->solver, error));
+    mlc_options_pass_over_list(&options, mlc_kinds, "kind", kind->component.name);
+
+    const mlc_component *const *losses = mlc_catalog_for(MLC_FLOAT64)->losses, *loss = NULL;
+    if (!mlc_text_is(training->loss, "auto"))
+        MLC_TRY(mlc_options_choose(&options, "loss", training->loss, losses, &loss,
+                                   &settings->criterion.settings, error));
+    else if (kind->takes_layers)
+        mlc_options_pass_over_list(&options, losses, "loss", "auto");
+    settings->criterion.loss = (const mlc_loss *)loss;
+    return mlc_options_finish(&options, error);
+}
+
+mlc_status mlc_model_check_changeable(const mlc_model *model, mlc_error *error) {
+    if (!model)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the model is NULL");
+    if (model->is_fitting)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "the model cannot be changed during its own fit");
+    return MLC_OK;
+}
+
+mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error) {
+    if (!model)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the model is NULL");
+    if (!model->learner)
+        return MLC_FAIL(
+            error, MLC_ERROR_STATE,
+            "the model has no weights yet: call mlc_model_fit or mlc_model_build first");
+    return MLC_OK;
+}
+
+mlc_status mlc_model_set(mlc_model *model, const char *options, mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    char *text;
+    mlc_model_settings settings;
+    MLC_TRY(mlc_options_merge(&text, model->option_text, options, error));
+    const mlc_status status = read_settings(&settings, model->kind, text, error);
+    mlc_free(status ? text : model->option_text);
+    if (!status) {
+        model->option_text = text;
+        model->settings = settings;
+    }
+    return status;
+}
+
+mlc_status mlc_model_set_number(mlc_model *model, const char *key, double value, mlc_error *error) {
+    MLC_REQUIRE(key, error);
+    char assignment[MLC_ASSIGNMENT_SIZE];
+    MLC_TRY(mlc_options_assign(assignment, key, value, error));
+    return mlc_model_set(model, assignment, error);
+}
+
+mlc_status mlc_model_set_callback(mlc_model *model, mlc_callback callback, void *user,
+                                  mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    model->callback = callback;
+    model->user = user;
+    return MLC_OK;
+}
+
+static mlc_status make_room(mlc_model *model, size_t count, mlc_error *error) {
+    if (count <= model->layer_capacity)
+        return MLC_OK;
+    mlc_layer *layers = mlc_reallocate(model->layers, model->layer_count * sizeof *layers,
+                                       2 * count, sizeof *layers);
+    if (!layers)
+        return MLC_OUT_OF_MEMORY(error, "the layers");
+    model->layers = layers;
+    model->layer_capacity = 2 * count;
+    return MLC_OK;
+}
+
+static mlc_status start(mlc_model *model, const char *options, const mlc_layer *layers,
+                        size_t count, mlc_error *error) {
+    MLC_TRY(mlc_model_set(model, options, error));
+    MLC_TRY(make_room(model, count, error));
+    memcpy(model->layers, layers, count * sizeof *layers);
+    model->layer_count = count;
+    return MLC_OK;
+}
+
+static mlc_status hand_over(mlc_model **result, mlc_model *model, mlc_status status) {
+    if (status)
+        mlc_model_free(model);
+    else
+        *result = model;
+    return status;
+}
+
+mlc_status mlc_model_new(mlc_model **model, const char *kind, const char *options,
+                         mlc_error *error) {
+    MLC_REQUIRE(model, error);
+    *model = NULL;
+    MLC_REQUIRE(kind, error);
+    const mlc_component *found = mlc_component_find(mlc_kinds, mlc_text_of(kind));
+    if (!found)
+        return mlc_component_unknown("model kind", mlc_text_of(kind), mlc_kinds, NULL, error);
+    mlc_model *self = mlc_allocate(1, sizeof *self);
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the model");
+    self->kind = (const mlc_kind *)found;
+    return hand_over(model, self, start(self, options, &(mlc_layer){.name = "input"}, 1, error));
+}
+
+static mlc_status copy(mlc_model *self, const mlc_model *model, mlc_error *error) {
+    *self = (mlc_model){.kind = model->kind,
+                        .transforms = model->transforms,
+                        .callback = model->callback,
+                        .user = model->user};
+    MLC_TRY(start(self, model->option_text, model->layers, model->layer_count, error));
+    MLC_TRY(mlc_report_copy(&self->report, &model->report, error));
+    return model->learner ? mlc_learner_clone(&self->learner, model->learner, error) : MLC_OK;
+}
+
+mlc_status mlc_model_clone(mlc_model **clone, const mlc_model *model, mlc_error *error) {
+    MLC_REQUIRE(clone, error);
+    *clone = NULL;
+    MLC_REQUIRE(model, error);
+    mlc_model *self = mlc_allocate(1, sizeof *self);
+    return self ? hand_over(clone, self, copy(self, model, error))
+                : MLC_OUT_OF_MEMORY(error, "the model");
+}
+
+void mlc_model_adopt(mlc_model *model, mlc_learner *learner) {
+    mlc_engine_free(model->partial_engine);
+    mlc_engine_free(model->loop.engine);
+    mlc_free(model->loop.gradient);
+    mlc_learner_free(model->learner);
+    model->partial_engine = NULL;
+    model->loop = (mlc_own_loop){0};
+    model->learner = learner;
+}
+
+void mlc_model_free(mlc_model *model) {
+    if (!model)
+        return;
+    mlc_model_adopt(model, NULL);
+    mlc_report_free(&model->report);
+    mlc_free(model->layers);
+    mlc_free(model->option_text);
+    mlc_free(model);
+}
+
+static mlc_status add_transform(mlc_model *model, const mlc_transform_type *type, const char *text,
+                                mlc_error *error) {
+    if (model->layer_count > 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "a transform must come before the first layer");
+    mlc_options options;
+    MLC_TRY(mlc_options_parse(&options, text, NULL, error));
+    MLC_TRY(mlc_options_finish(&options, error));
+    return mlc_pipeline_add(&model->transforms, type, error);
+}
+
+static mlc_status add_layer(mlc_model *model, const mlc_layer_type *type, const char *text,
+                            mlc_error *error) {
+    if (!model->kind->takes_layers)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "a %s model takes transforms but no layers; use the kind network",
+                        model->kind->component.name);
+    if (model->layer_count > MLC_MAX_LAYERS)
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "a network has at most %d layers", MLC_MAX_LAYERS);
+    MLC_TRY(make_room(model, model->layer_count + 1, error));
+    MLC_TRY(mlc_layer_describe(model->layers, model->layer_count, type, text, error));
+    model->layer_count++;
+    return MLC_OK;
+}
+
+mlc_status mlc_model_add(mlc_model *model, const char *name, const char *options,
+                         mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    MLC_REQUIRE(name, error);
+    if (model->learner)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "nothing can be added to a model that has weights");
+    const mlc_component *const *layers = mlc_catalog_for(MLC_FLOAT64)->layers;
+    const mlc_component *transform = mlc_component_find(mlc_transform_types(), mlc_text_of(name));
+    const mlc_component *layer = mlc_component_find(layers, mlc_text_of(name));
+    if (transform)
+        return mlc_error_at(
+            add_transform(model, (const mlc_transform_type *)transform, options, error), error,
+            "%s", name);
+    if (layer)
+        return mlc_error_at(add_layer(model, (const mlc_layer_type *)layer, options, error), error,
+                            "layer %zu (%s)", model->layer_count, name);
+    return mlc_component_unknown("transform or layer", mlc_text_of(name), mlc_transform_types(),
+                                 layers, error);
+}

@@ -1,0 +1,53 @@
+/* The inside of a model. */
+#pragma once
+
+#include "models/kind.h"
+
+/* Its texts are borrowed from the model's option_text. */
+typedef struct {
+    mlc_training training;
+    mlc_criterion criterion; /* its loss is NULL for loss=auto */
+} mlc_model_settings;
+
+/* The state of the user's own loop. */
+typedef struct {
+    mlc_engine *engine;
+    void *gradient;       /* real[graph.trained]: what waits for a step */
+    size_t rows_waiting;  /* behind that gradient */
+    bool can_go_backward; /* the engine holds a forward pass */
+} mlc_own_loop;
+
+struct mlc_model {
+    const mlc_kind *kind;
+    char *option_text;
+    mlc_model_settings settings;
+    mlc_pipeline transforms; /* as described, without state */
+    mlc_layer *layers;       /* as described; the first stands for the input */
+    size_t layer_count, layer_capacity;
+    mlc_callback callback;
+    void *user;
+
+    mlc_learner *learner; /* NULL until it is built or fitted */
+    mlc_report report;
+    bool is_fitting;
+
+    /* Buffers for `learner`, kept between calls. */
+    mlc_engine *partial_engine;
+    mlc_own_loop loop;
+};
+
+/* Each fails if `model` is NULL. A model cannot be changed from its own callback. */
+mlc_status mlc_model_check_changeable(const mlc_model *model, mlc_error *error);
+mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error);
+
+static inline size_t mlc_model_threads(const mlc_model *model) {
+    return (size_t)model->settings.training.threads;
+}
+
+/* Replaces the learner, and drops the buffers that were planned for the old one. */
+void mlc_model_adopt(mlc_model *model, mlc_learner *learner);
+
+/* Plans and initialises a learner as the model describes it. It has no loss yet. `outputs` is the
+ * width for a last layer without units, or 0. The caller frees *learner, even on failure. */
+mlc_status mlc_model_make_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
+                                  size_t outputs, mlc_error *error);

@@ -1,0 +1,181 @@
+/* The user's own loop: forward, backward and step, one call each. */
+#include "kernels/blas.h"
+#include "models/model.h"
+
+static mlc_status check_model(const mlc_model *model, mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    return mlc_model_check_built(model, error);
+}
+
+/* Makes everything that the three calls need. The stepper's state is made here too, if the options
+ * name a rule, so that a step finds it ready. */
+static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
+    mlc_own_loop *loop = &model->loop;
+    mlc_learner *learner = model->learner;
+    const mlc_graph *graph = &learner->graph;
+    const mlc_training *training = &model->settings.training;
+    if (!loop->gradient &&
+        !(loop->gradient = mlc_allocate(graph->trained, mlc_real_size(graph->precision))))
+        return MLC_OUT_OF_MEMORY(error, "the gradient");
+    if (training->method == MLC_BY_DESCENT)
+        MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
+                                      graph->precision, error));
+    if (loop->engine && loop->engine->batch >= rows &&
+        loop->engine->threads == mlc_model_threads(model))
+        return MLC_OK;
+    mlc_engine *engine;
+    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, rows, mlc_model_threads(model),
+                           error));
+    mlc_engine_free(loop->engine);
+    loop->engine = engine;
+    return MLC_OK;
+}
+
+/* Reads rows into one of the runner's blocks, and checks them there, which needs no memory. */
+static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipeline,
+                              mlc_direction direction, mlc_block block, const mlc_array *array,
+                              const char *name, mlc_error *error) {
+    const mlc_precision precision = runner->graph->precision;
+    const size_t rows = runner->pass.rows;
+    mlc_pipeline_read(pipeline, direction, block, array, (mlc_picks){NULL, 0, rows}, precision,
+                      runner->scratch);
+    const size_t place = mlc_loops_for(precision)->find_nonfinite(block.data, rows * block.stride);
+    if (place == rows * block.stride)
+        return MLC_OK;
+    const size_t row = place / block.stride, column = place % block.stride;
+    return MLC_FAIL(
+        error, MLC_ERROR_DATA,
+        "%s is %g at row %zu, column %zu, which the model cannot take as a finite number", name,
+        mlc_array_get(array, row, column), row, column);
+}
+
+static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
+                          const mlc_array *output, mlc_error *error) {
+    mlc_learner *learner = model->learner;
+    const mlc_graph *graph = &learner->graph;
+    mlc_array inputs, outputs;
+    MLC_TRY(mlc_array_check(x, "x", error));
+    const size_t rows = (size_t)x->shape[0];
+    MLC_TRY(mlc_array_expect(&inputs, x, "x", rows, learner->inputs.columns, error));
+    MLC_TRY(
+        mlc_array_expect_floats(&outputs, output, "output", rows, mlc_graph_outputs(graph), error));
+    MLC_TRY(make_room(model, rows, error));
+
+    mlc_runner *runner = &model->loop.engine->lanes[0].runner;
+    model->loop.can_go_backward = false;
+    runner->pass.rows = rows;
+    runner->pass.training = training;
+    runner->pass.seed = (uint64_t)model->settings.training.seed;
+    runner->pass.batch = learner->batches;
+    MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &inputs, "x", error));
+    MLC_TRY(mlc_blas_reserve(runner->threads, error));
+    mlc_runner_forward(runner);
+    mlc_blas_release(runner->threads);
+    mlc_pipeline_write(&learner->targets, MLC_INVERT, &outputs, 0, rows,
+                       mlc_runner_output(runner)->value, graph->precision, runner->scratch);
+    learner->batches += training;
+    model->loop.can_go_backward = true;
+    return MLC_OK;
+}
+
+mlc_status mlc_model_forward(mlc_model *model, const mlc_array *x, int training,
+                             const mlc_array *output, mlc_error *error) {
+    MLC_TRY(check_model(model, error));
+    const mlc_float_mode host = mlc_float_mode_enter();
+    const mlc_status status = forward(model, x, training, output, error);
+    mlc_float_mode_leave(host);
+    return status;
+}
+
+static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
+                           const mlc_array *input_gradient, mlc_error *error) {
+    mlc_own_loop *loop = &model->loop;
+    if (!loop->can_go_backward)
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "each backward pass needs a forward pass of its own, since the last step");
+    const mlc_learner *learner = model->learner;
+    const mlc_graph *graph = &learner->graph;
+    const mlc_runner *runner = &loop->engine->lanes[0].runner;
+    const size_t rows = runner->pass.rows;
+    mlc_array outputs, inputs;
+    MLC_TRY(mlc_array_expect(&outputs, output_gradient, "output_gradient", rows,
+                             mlc_graph_outputs(graph), error));
+    if (input_gradient)
+        MLC_TRY(mlc_array_expect_floats(&inputs, input_gradient, "input_gradient", rows,
+                                        learner->inputs.columns, error));
+    MLC_TRY(read_finite(runner, &learner->targets, MLC_INVERT_GRADIENT,
+                        mlc_runner_output(runner)->gradient, &outputs, "output_gradient", error));
+    MLC_TRY(mlc_blas_reserve(runner->threads, error));
+
+    /* The input's gradient is a third of a first layer's work, so it is left out unless wanted. */
+    mlc_block *to_input = &runner->pass.nodes[0].gradient;
+    const mlc_block room = *to_input;
+    if (!input_gradient)
+        to_input->data = NULL;
+    mlc_runner_backward(runner, &(mlc_sink){.precision = graph->precision,
+                                            .gradient = loop->gradient,
+                                            .add = loop->rows_waiting});
+    *to_input = room;
+    mlc_blas_release(runner->threads);
+    if (input_gradient)
+        mlc_pipeline_write(&learner->inputs, MLC_APPLY_GRADIENT, &inputs, 0, rows, room,
+                           graph->precision, runner->scratch);
+    loop->rows_waiting += rows;
+    loop->can_go_backward = false;
+    return MLC_OK;
+}
+
+mlc_status mlc_model_backward(mlc_model *model, const mlc_array *output_gradient,
+                              const mlc_array *input_gradient, mlc_error *error) {
+    MLC_TRY(check_model(model, error));
+    const mlc_float_mode host = mlc_float_mode_enter();
+    const mlc_status status = backward(model, output_gradient, input_gradient, error);
+    mlc_float_mode_leave(host);
+    return status;
+}
+
+static mlc_status step(mlc_model *model, mlc_error *error) {
+    const mlc_training *training = &model->settings.training;
+    mlc_own_loop *loop = &model->loop;
+    mlc_learner *learner = model->learner;
+    const mlc_graph *graph = &learner->graph;
+    if (training->method != MLC_BY_DESCENT)
+        return MLC_FAIL(
+            error, MLC_ERROR_OPTION,
+            "optimizer=%.*s takes no single steps; choose an update rule such as sgd or adam",
+            MLC_SHOW(training->optimizer));
+    if (!loop->rows_waiting)
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "no gradient waits for a step: call mlc_model_backward first");
+    MLC_TRY(mlc_update_check_endless(&training->update, error));
+    MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
+                                  graph->precision, error));
+
+    const double seen = learner->weight_seen + (double)loop->rows_waiting;
+    const double total = training->total_rows == MLC_WORD ? seen : (double)training->total_rows;
+    mlc_penalize(mlc_training_penalty(training, graph, total), loop->gradient, graph->values, 0,
+                 graph->trained, graph->precision);
+    loop->rows_waiting = 0;
+    if (!mlc_stepper_step(&learner->stepper, graph->values, loop->gradient,
+                          mlc_model_threads(model)))
+        return MLC_FAIL(error, MLC_ERROR_DIVERGED,
+                        "the gradient is not finite: lower learning_rate=%g, or scale the inputs",
+                        training->update.learning_rate);
+    learner->weight_seen = seen;
+    loop->can_go_backward = false;
+    return MLC_OK;
+}
+
+mlc_status mlc_model_step(mlc_model *model, mlc_error *error) {
+    MLC_TRY(check_model(model, error));
+    const mlc_float_mode host = mlc_float_mode_enter();
+    const mlc_status status = step(model, error);
+    mlc_float_mode_leave(host);
+    return status;
+}
+
+mlc_status mlc_model_clear_gradients(mlc_model *model, mlc_error *error) {
+    MLC_TRY(check_model(model, error));
+    model->loop.rows_waiting = 0;
+    return MLC_OK;
+}

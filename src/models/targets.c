@@ -1,0 +1,192 @@
+/* What a model makes of its targets. */
+#include "models/targets.h"
+
+#include <math.h>
+
+static const mlc_loss *loss_named(const char *name, mlc_precision precision) {
+    return (const mlc_loss *)mlc_component_find(mlc_catalog_for(precision)->losses,
+                                                mlc_text_of(name));
+}
+
+static const mlc_loss *loss_for(mlc_meaning meaning) {
+    return loss_named(meaning == MLC_QUANTITIES ? "mse"
+                      : meaning == MLC_ONE_OF   ? "cross_entropy"
+                                                : "binary_cross_entropy",
+                      MLC_FLOAT64);
+}
+
+static mlc_status require_targets(const mlc_dataset *data, mlc_error *error) {
+    return data->y.data
+               ? MLC_OK
+               : MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the dataset has no targets: its y is NULL");
+}
+
+static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const mlc_dataset *data,
+                              mlc_error *error) {
+    const bool integers = kind->takes_layers && !mlc_array_is_float(&data->y);
+    if (integers && data->targets > 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "y has %zu columns of integers, which is ambiguous: set loss=cross_entropy "
+                        "for one-hot classes, binary_cross_entropy for yes/no targets, or mse",
+                        data->targets);
+    *loss = loss_for(!integers && !kind->classifies && !data->classes.data ? MLC_QUANTITIES
+                     : data->targets > 1                                   ? MLC_YES_OR_NO
+                                                                           : MLC_ONE_OF);
+    return MLC_OK;
+}
+
+mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_criterion criterion,
+                            const mlc_rows *rows, bool partial, mlc_arena *arena,
+                            mlc_error *error) {
+    const mlc_dataset *data = rows->data;
+    MLC_TRY(require_targets(data, error));
+    *reading = (mlc_reading){criterion, !criterion.loss, {0}, data->targets};
+    if (model->kind->halves_squares)
+        reading->criterion.loss = loss_for(MLC_QUANTITIES);
+    else if (!criterion.loss)
+        MLC_TRY(choose_loss(&reading->criterion.loss, model->kind, data, error));
+    const mlc_meaning meaning = reading->criterion.loss->meaning;
+    if (meaning == MLC_QUANTITIES || data->targets > 1 ||
+        (meaning == MLC_YES_OR_NO && !mlc_rows_are_labelled(rows)))
+        return MLC_OK;
+
+    MLC_TRY(mlc_classes_find(&reading->classes, rows, arena, error));
+    const size_t count = reading->classes.count;
+    if (count == 1 && !partial)
+        return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %lld",
+                        (long long)reading->classes.labels[0]);
+    if (count > 2 && meaning == MLC_YES_OR_NO)
+        return MLC_FAIL(
+            error, MLC_ERROR_DATA,
+            "y has %zu classes, but binary_cross_entropy takes two; use loss=cross_entropy", count);
+    reading->outputs =
+        count <= 2 && (reading->loss_is_open || meaning == MLC_YES_OR_NO) ? 1 : count;
+    return MLC_OK;
+}
+
+mlc_reading mlc_targets_presume(const mlc_model *model, size_t outputs) {
+    mlc_reading reading = {
+        model->settings.criterion, !model->settings.criterion.loss, {0}, outputs};
+    if (reading.loss_is_open)
+        reading.criterion.loss = loss_for(model->kind->classifies ? MLC_YES_OR_NO : MLC_QUANTITIES);
+    return reading;
+}
+
+static mlc_status wrong_width(const mlc_learner *learner, const mlc_reading *reading,
+                              mlc_error *error) {
+    const char *name = mlc_graph_last(&learner->graph)->name;
+    const size_t outputs = mlc_graph_outputs(&learner->graph);
+    if (!reading->classes.count)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "y has %zu columns, but the last layer, %s, has %zu outputs",
+                        reading->outputs, name, outputs);
+    return MLC_FAIL(
+        error, MLC_ERROR_ARGUMENT,
+        "y has %zu classes, from %lld to %lld, which do not suit the %zu outputs of the "
+        "last layer, %s; %s",
+        reading->classes.count, (long long)reading->classes.labels[0],
+        (long long)reading->classes.labels[reading->classes.count - 1], outputs, name,
+        reading->loss_is_open && reading->classes.count > outputs && outputs == 1
+            ? "if the targets are quantities, use a network with loss=mse or the kind linear"
+            : "mlc_dataset_set_classes can declare those that these rows lack");
+}
+
+/* The learner has `count` classes: those found if they are as many, and otherwise 0 to count - 1.
+ */
+static mlc_status bind_classes(mlc_learner *learner, const mlc_reading *reading, size_t count,
+                               mlc_error *error) {
+    const mlc_classes found = reading->classes;
+    if (found.count && found.count != count &&
+        (found.labels[0] < 0 || found.labels[found.count - 1] >= (int64_t)count))
+        return wrong_width(learner, reading, error);
+    int64_t *labels = mlc_take(&learner->arena, count, sizeof *labels);
+    if (!labels)
+        return MLC_OUT_OF_MEMORY(error, "the class labels");
+    for (size_t i = 0; i < count; i++)
+        labels[i] = found.count == count ? found.labels[i] : (int64_t)i;
+    learner->classes = (mlc_classes){labels, count};
+    return MLC_OK;
+}
+
+/* A network that standardises its inputs does the same to quantities that it predicts freely. */
+static mlc_status plan_scaling(mlc_learner *learner, const mlc_model *model, mlc_error *error) {
+    const bool wanted = model->kind->takes_layers &&
+                        learner->criterion.loss->meaning == MLC_QUANTITIES &&
+                        !mlc_graph_last(&learner->graph)->activation->forward;
+    if (!wanted)
+        learner->targets.count = 0;
+    for (size_t i = 0; wanted && i < learner->inputs.count && !learner->targets.count; i++)
+        if (learner->inputs.steps[i].type->scales_targets)
+            learner->targets = (mlc_pipeline){
+                .steps = {{.type = mlc_standardize(), .name = "targets"}}, .count = 1};
+    mlc_pipeline_plan(&learner->targets, mlc_graph_outputs(&learner->graph), &learner->arena);
+    return learner->arena.failed ? MLC_OUT_OF_MEMORY(error, "the scaling of the targets") : MLC_OK;
+}
+
+mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_reading reading,
+                            mlc_error *error) {
+    const size_t outputs = mlc_graph_outputs(&learner->graph);
+    const mlc_loss *loss = reading.criterion.loss;
+    if (reading.loss_is_open && reading.classes.count)
+        loss = loss_for(outputs == 1 ? MLC_YES_OR_NO : MLC_ONE_OF);
+    if (loss->meaning == MLC_ONE_OF && outputs == 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "cross_entropy needs an output for each class, but the last layer, %s, has "
+                        "one; for two classes on one output use loss=binary_cross_entropy",
+                        mlc_graph_last(&learner->graph)->name);
+    if (reading.classes.count && loss->meaning == MLC_YES_OR_NO)
+        reading.classes.count = outputs == 1 ? reading.classes.count : 0;
+    if (!reading.classes.count && reading.outputs != outputs)
+        return wrong_width(learner, &reading, error);
+
+    learner->criterion = reading.criterion;
+    learner->criterion.loss = loss_named(loss->component.name, learner->graph.precision);
+    learner->criterion.factor = model->kind->halves_squares ? (double)outputs / 2 : 1;
+    learner->classes = (mlc_classes){0};
+    if (loss->meaning == MLC_ONE_OF || (loss->meaning == MLC_YES_OR_NO && outputs == 1))
+        MLC_TRY(bind_classes(learner, &reading, mlc_max(outputs, 2), error));
+    return plan_scaling(learner, model, error);
+}
+
+static mlc_status check_probabilities(const mlc_rows *rows, const mlc_loss *loss,
+                                      mlc_error *error) {
+    for (size_t i = 0; i < rows->count; i++) {
+        const size_t row = mlc_rows_at(rows, i);
+        double sum = 0;
+        for (size_t column = 0; column < rows->data->targets; column++) {
+            const double value = mlc_array_get(&rows->data->y, row, column);
+            if (!(value >= 0 && value <= 1))
+                return MLC_FAIL(error, MLC_ERROR_DATA,
+                                "y is %g at row %zu, column %zu; %s takes values from 0 to 1",
+                                value, row, column, loss->component.name);
+            sum += value;
+        }
+        if (loss->meaning == MLC_ONE_OF && fabs(sum - 1) > 0.01)
+            return MLC_FAIL(
+                error, MLC_ERROR_DATA,
+                "row %zu of y sums to %g; cross_entropy takes probabilities that sum to 1", row,
+                sum);
+    }
+    return MLC_OK;
+}
+
+mlc_status mlc_targets_prepare(mlc_rows *rows, const mlc_learner *learner, size_t threads,
+                               mlc_arena *arena, mlc_error *error) {
+    const mlc_dataset *data = rows->data;
+    const mlc_loss *loss = learner->criterion.loss;
+    MLC_TRY(require_targets(data, error));
+    /* One column of numbers between the labels 0 and 1 is taken as the probabilities of 1. */
+    const mlc_classes *classes = &learner->classes;
+    const bool may_be_soft = loss->meaning == MLC_YES_OR_NO && classes->count &&
+                             classes->labels[0] == 0 && classes->labels[1] == 1;
+    if (classes->count && data->targets == 1 && (!may_be_soft || mlc_rows_are_labelled(rows)))
+        return mlc_rows_classify(rows, classes, arena, error);
+
+    if (data->targets != mlc_graph_outputs(&learner->graph))
+        return wrong_width(learner, &(mlc_reading){.outputs = data->targets}, error);
+    if (loss->meaning != MLC_QUANTITIES)
+        return check_probabilities(rows, loss, error);
+    return mlc_rows_check_finite(rows, &data->y, "y",
+                                 learner->targets.count ? MLC_FLOAT64 : learner->graph.precision,
+                                 threads, error);
+}

@@ -1,0 +1,27 @@
+/* What a model makes of its targets: the loss, the classes and the width of the last layer. */
+#pragma once
+
+#include "models/model.h"
+
+/* A reading of some targets, before the network's own width has had its say. */
+typedef struct {
+    mlc_criterion criterion;
+    bool loss_is_open;   /* chosen here, for loss=auto */
+    mlc_classes classes; /* none unless the targets are labels */
+    size_t outputs;      /* the width that they call for */
+} mlc_reading;
+
+/* `criterion` has a NULL loss for loss=auto. `partial` rows need not show two classes. */
+mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_criterion criterion,
+                            const mlc_rows *rows, bool partial, mlc_arena *arena, mlc_error *error);
+
+/* A reading for a model that is built without data. */
+mlc_reading mlc_targets_presume(const mlc_model *model, size_t outputs);
+
+/* Gives a planned learner its loss, its classes and the scaling of its targets. */
+mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_reading reading,
+                            mlc_error *error);
+
+/* Checks the targets of rows against a bound learner, and numbers their classes. */
+mlc_status mlc_targets_prepare(mlc_rows *rows, const mlc_learner *learner, size_t threads,
+                               mlc_arena *arena, mlc_error *error);

@@ -1,0 +1,157 @@
+/* The one descent loop. Batch, mini-batch and stochastic descent differ in batch_size alone. */
+#include "training/monitor.h"
+
+#include <math.h>
+#include <string.h>
+
+/* With epochs=auto a fit may run for this many epochs or updates, whichever is longer, and it has
+ * converged when this many epochs or updates bring no gain. */
+enum { AUTO_EPOCHS = 200, AUTO_UPDATES = 20000, IDLE_EPOCHS = 10, AUTO_IDLE_UPDATES = 1000 };
+static const double auto_tolerance = 1e-4;
+
+/* A loss that has grown by this factor has diverged, even though it is still finite. */
+static const double runaway = 1e8;
+
+/* About the multiplications between two calls of the callback. */
+static const size_t progress_cost = 1000000000;
+
+typedef struct {
+    const mlc_fit *fit;
+    mlc_monitor monitor;
+    size_t batch_size, progress_every;
+    mlc_penalty penalty;
+    void *checkpoint; /* the values as this epoch began */
+    double first_loss, lowest_loss, tolerance;
+    int64_t idle_epochs, most_idle_epochs;
+} descent;
+
+static int64_t epochs_for(size_t updates, size_t per_epoch, int64_t at_least) {
+    return (int64_t)mlc_max(mlc_divide_up(updates, per_epoch), (size_t)at_least);
+}
+
+static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
+    const mlc_training *training = fit->training;
+    mlc_learner *learner = fit->learner;
+    const mlc_graph *graph = &learner->graph;
+    const size_t batch_size = mlc_batch_size(training, fit->rows->count);
+    const size_t per_epoch = mlc_divide_up(fit->rows->count, batch_size);
+    const bool automatic = training->epochs == MLC_WORD;
+    const int64_t epochs = fit->is_partial ? 1
+                           : automatic     ? epochs_for(AUTO_UPDATES, per_epoch, AUTO_EPOCHS)
+                                           : training->epochs;
+    *self = (descent){
+        .fit = fit,
+        .batch_size = batch_size,
+        .progress_every =
+            training->progress_every != MLC_WORD
+                ? (size_t)training->progress_every
+                : 1 + progress_cost / mlc_product(graph->cost + 10000, batch_size + 8),
+        .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
+        .lowest_loss = INFINITY,
+        .tolerance = training->tolerance != MLC_WORD ? training->tolerance
+                     : automatic                     ? auto_tolerance
+                                                     : 0,
+        .most_idle_epochs =
+            automatic ? epochs_for(AUTO_IDLE_UPDATES, per_epoch, IDLE_EPOCHS) : IDLE_EPOCHS,
+    };
+    if (!self->checkpoint)
+        return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
+    if (training->shuffle && per_epoch > 1)
+        MLC_TRY(mlc_rows_list(fit->rows, fit->arena, error));
+    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, epochs, error));
+    MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
+                                  graph->precision, error));
+
+    learner->stepper.horizon = mlc_product((size_t)epochs, per_epoch);
+    learner->weight_seen += fit->rows->total_weight;
+    const bool declared = fit->is_partial && training->total_rows != MLC_WORD;
+    self->penalty = mlc_training_penalty(
+        training, graph, declared ? (double)training->total_rows : learner->weight_seen);
+    return MLC_OK;
+}
+
+/* Ends early if the loss stops being finite, or the callback cancels. */
+static void run_epoch(descent *self) {
+    const mlc_fit *fit = self->fit;
+    mlc_learner *learner = fit->learner;
+    mlc_progress *progress = &self->monitor.progress;
+    const size_t rows = fit->rows->count;
+    const uint64_t seed = (uint64_t)fit->training->seed;
+    if (fit->training->shuffle && self->batch_size < rows)
+        mlc_shuffle(fit->rows->index, rows,
+                    mlc_random_stream(seed, MLC_FOR_ORDER, learner->epochs));
+    learner->epochs++;
+    progress->epoch++;
+
+    const double penalty =
+        mlc_penalty_value(self->penalty, learner->graph.values, learner->graph.precision);
+    double sum = 0;
+    for (size_t done = 0; done < rows && isfinite(sum) && !fit->report->stop;) {
+        const mlc_batch batch = {fit->rows, done, mlc_min(self->batch_size, rows - done), seed};
+        sum += (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
+        done += batch.count;
+        progress->rows_done = (int64_t)done;
+        progress->updates = (int64_t)learner->batches;
+        progress->loss = sum / (double)done + penalty;
+        progress->learning_rate = learner->stepper.step.learning_rate;
+        if (fit->callback && learner->batches % self->progress_every == 0 && done < rows &&
+            isfinite(sum))
+            mlc_monitor_notify(&self->monitor);
+    }
+}
+
+static bool has_diverged(descent *self) {
+    const mlc_graph *graph = &self->fit->learner->graph;
+    const mlc_progress *progress = &self->monitor.progress;
+    if (progress->epoch == 1)
+        self->first_loss = progress->loss;
+    return !isfinite(progress->loss) || progress->loss > runaway * fmax(1, self->first_loss) ||
+           mlc_loops_for(graph->precision)->find_nonfinite(graph->values, graph->size) <
+               graph->size;
+}
+
+static bool has_converged(descent *self) {
+    const double loss = self->monitor.progress.loss;
+    if (loss < self->lowest_loss * (1 - self->tolerance) || self->monitor.progress.epoch == 1) {
+        self->lowest_loss = loss;
+        self->idle_epochs = 0;
+        return false;
+    }
+    return self->tolerance > 0 && ++self->idle_epochs >= self->most_idle_epochs;
+}
+
+static mlc_status run(descent *self, mlc_error *error) {
+    mlc_learner *learner = self->fit->learner;
+    mlc_report *report = self->fit->report;
+    const mlc_progress *progress = &self->monitor.progress;
+    const size_t bytes = learner->graph.size * mlc_real_size(learner->graph.precision);
+    while (!report->stop) {
+        memcpy(self->checkpoint, learner->graph.values, bytes);
+        run_epoch(self);
+        if (has_diverged(self)) {
+            memcpy(learner->graph.values, self->checkpoint, bytes);
+            mlc_stepper_restart(&learner->stepper);
+            report->stop = MLC_STOP_DIVERGED;
+            return MLC_FAIL(error, MLC_ERROR_DIVERGED,
+                            "training diverged in epoch %lld: lower learning_rate=%g, standardize "
+                            "the columns, or set clip_norm",
+                            (long long)progress->epoch, learner->stepper.update.learning_rate);
+        }
+        if (report->stop)
+            break;
+        MLC_TRY(mlc_monitor_end_epoch(&self->monitor, error));
+        if (!report->stop && has_converged(self))
+            report->stop = MLC_STOP_CONVERGED;
+        if (!report->stop && progress->epoch == progress->epochs)
+            report->stop = MLC_STOP_OUT_OF_EPOCHS;
+    }
+    return MLC_OK;
+}
+
+mlc_status mlc_descend(const mlc_fit *fit, mlc_error *error) {
+    descent self;
+    MLC_TRY(begin(&self, fit, error));
+    const mlc_status status = run(&self, error);
+    mlc_monitor_end(&self.monitor);
+    return status;
+}

@@ -1,0 +1,228 @@
+/* Takes batches through a learner. */
+#include "training/engine.h"
+
+#include "base/pool.h"
+
+#include <math.h>
+
+/* What reading one input and measuring one output cost, in multiplications of a matrix product. */
+enum { READING_COST = 32, MEASURING_COST = 256 };
+
+/* The lanes' gradients are summed and applied in pieces that stay in the first-level cache. */
+enum { PIECE_SIZE = 2048 };
+
+/* A batch under way. */
+typedef struct {
+    mlc_engine *engine;
+    mlc_batch batch;
+    double scale; /* on each row's weight */
+    mlc_penalty penalty;
+    bool updates; /* tile by tile, or piece by piece as the lanes are summed */
+    size_t lanes;
+    mlc_visitor visit;
+    void *context;
+} work;
+
+/* One lane's block of it. */
+typedef struct {
+    const work *work;
+    mlc_lane *lane;
+    double *losses; /* one for each part */
+} stage;
+
+/* The dataset's rows for a part of the lane's block, which begins at `range.begin` within it. */
+static mlc_picks picks_of(const stage *at, mlc_range range) {
+    const mlc_batch *batch = &at->work->batch;
+    return mlc_rows_range(batch->rows, batch->first + at->lane->runner.pass.first_row + range.begin,
+                          range.end - range.begin);
+}
+
+static void *scratch_of(const stage *at, size_t part) {
+    return at->lane->runner.scratch + part * at->lane->runner.scratch_bytes;
+}
+
+static void read_part(void *context, size_t part, size_t parts) {
+    const stage *at = context;
+    const mlc_learner *learner = at->work->engine->learner;
+    const mlc_precision precision = learner->graph.precision;
+    const mlc_range range = mlc_cut(at->lane->runner.pass.rows, 1, part, parts);
+    mlc_pipeline_read(
+        &learner->inputs, MLC_APPLY, mlc_block_from(at->lane->runner.input, range.begin, precision),
+        &at->work->batch.rows->data->x, picks_of(at, range), precision, scratch_of(at, part));
+}
+
+/* Runs rows [first, first + count) of the batch forward. */
+static void forward(stage *at, size_t first, size_t count) {
+    const mlc_learner *learner = at->work->engine->learner;
+    mlc_runner *runner = &at->lane->runner;
+    runner->pass.first_row = first;
+    runner->pass.rows = count;
+    runner->pass.training = at->lane->gradient;
+    runner->pass.seed = at->work->batch.seed;
+    runner->pass.batch = learner->batches;
+
+    mlc_block *input = &runner->pass.nodes[0].value;
+    if (!mlc_pipeline_borrow(input, &learner->inputs, &at->work->batch.rows->data->x,
+                             picks_of(at, (mlc_range){0, count}), learner->graph.precision)) {
+        *input = runner->input;
+        mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.columns, count,
+                                     mlc_min(count, runner->threads)),
+                     read_part, at);
+    }
+    mlc_runner_forward(runner);
+}
+
+static void measure_part(void *context, size_t part, size_t parts) {
+    const stage *at = context;
+    const mlc_lane *lane = at->lane;
+    const mlc_learner *learner = at->work->engine->learner;
+    const mlc_rows *rows = at->work->batch.rows;
+    const mlc_precision precision = learner->graph.precision;
+    const mlc_range range = mlc_cut(lane->runner.pass.rows, MLC_PAD, part, parts);
+    const mlc_picks picks = picks_of(at, range);
+    const mlc_node *output = mlc_runner_output(&lane->runner);
+    mlc_measurement job = {
+        .rows = picks.count,
+        .columns = mlc_graph_outputs(&learner->graph),
+        .outputs = mlc_block_from(output->value, range.begin, precision),
+        .weights = (char *)lane->weights + range.begin * mlc_real_size(precision),
+        .scratch = scratch_of(at, part),
+    };
+    if (output->gradient.data)
+        job.gradient = mlc_block_from(output->gradient, range.begin, precision);
+    for (size_t i = 0; i < picks.count; i++)
+        mlc_real_set(lane->weights, range.begin + i, precision,
+                     at->work->scale * mlc_rows_weight(rows, mlc_pick(picks, i)));
+    if (rows->classes) {
+        job.classes = lane->classes + range.begin;
+        for (size_t i = 0; i < picks.count; i++)
+            lane->classes[range.begin + i] = rows->classes[mlc_pick(picks, i)];
+    } else {
+        job.targets = mlc_block_from(lane->targets, range.begin, precision);
+        mlc_pipeline_read(&learner->targets, MLC_APPLY, job.targets, &rows->data->y, picks,
+                          precision, job.scratch);
+    }
+    at->losses[part] = mlc_catalog_for(precision)->measure(&learner->criterion, &job);
+}
+
+/* Adds the block's loss to the lane's, and in training sets the gradient of the outputs. */
+static void measure(stage at) {
+    const mlc_runner *runner = &at.lane->runner;
+    const size_t parts = mlc_threads_for(MEASURING_COST * mlc_graph_outputs(runner->graph),
+                                         runner->pass.rows, runner->threads);
+    double losses[MLC_MAX_THREADS];
+    at.losses = losses;
+    mlc_parallel(parts, measure_part, &at);
+    for (size_t part = 0; part < parts; part++)
+        at.lane->loss += losses[part];
+}
+
+static void run_lane(void *context, size_t part, size_t parts) {
+    const work *job = context;
+    mlc_learner *learner = job->engine->learner;
+    mlc_lane *lane = &job->engine->lanes[part];
+    const mlc_range range = mlc_cut(job->batch.count, 1, part, parts);
+    const size_t step = mlc_even_step(range.end - range.begin, job->engine->block);
+    mlc_sink sink = {learner->graph.precision,
+                     job->updates ? &learner->stepper : NULL,
+                     job->penalty,
+                     learner->graph.values,
+                     lane->gradient,
+                     false};
+    stage at = {job, lane, NULL};
+    lane->loss = 0;
+    for (size_t first = range.begin; first < range.end; first += step) {
+        forward(&at, first, mlc_min(step, range.end - first));
+        if (job->visit) {
+            job->visit(job->context, lane, part);
+            continue;
+        }
+        measure(at);
+        if (lane->gradient)
+            mlc_runner_backward(&lane->runner, &sink);
+        sink.add = true;
+    }
+}
+
+static work work_on(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
+    const double mean_weight = batch.rows->total_weight / (double)batch.rows->count;
+    return (work){.engine = engine,
+                  .batch = batch,
+                  .scale = 1 / ((double)batch.count * mean_weight),
+                  .penalty = penalty,
+                  .lanes = mlc_min(engine->lane_count, batch.count)};
+}
+
+static double run_lanes(work *job) {
+    mlc_parallel(job->lanes, run_lane, job);
+    double loss = 0;
+    for (size_t i = 0; i < job->lanes; i++)
+        loss += job->engine->lanes[i].loss;
+    return loss;
+}
+
+void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visit, void *context) {
+    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0}, (mlc_penalty){0});
+    job.visit = visit;
+    job.context = context;
+    run_lanes(&job);
+}
+
+double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows) {
+    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0}, (mlc_penalty){0});
+    return run_lanes(&job);
+}
+
+static void sum_part(void *context, size_t part, size_t parts) {
+    const work *job = context;
+    const mlc_learner *learner = job->engine->learner;
+    const mlc_graph *graph = &learner->graph;
+    const mlc_loops *loops = mlc_loops_for(graph->precision);
+    const mlc_range range = mlc_cut(graph->trained, MLC_PAD, part, parts);
+    for (size_t i = range.begin; i < range.end; i += PIECE_SIZE) {
+        const size_t count = mlc_min(PIECE_SIZE, range.end - i);
+        const size_t skipped = i * mlc_real_size(graph->precision);
+        char *sum = (char *)job->engine->lanes[0].gradient + skipped;
+        for (size_t lane = 1; lane < job->lanes; lane++)
+            loops->add(sum, (char *)job->engine->lanes[lane].gradient + skipped, 1, count);
+        mlc_penalize(job->penalty, sum, graph->values, i, count, graph->precision);
+        if (job->updates)
+            mlc_stepper_apply(&learner->stepper, graph->values, sum, i, count);
+    }
+}
+
+static void sum_lanes(work *job) {
+    const mlc_engine *engine = job->engine;
+    mlc_parallel(
+        mlc_clamp(engine->learner->graph.trained / PIECE_SIZE, 1, mlc_engine_width(engine)),
+        sum_part, job);
+}
+
+double mlc_engine_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
+    work job = work_on(engine, batch, penalty);
+    const double loss = run_lanes(&job);
+    sum_lanes(&job);
+    return loss;
+}
+
+double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
+    mlc_learner *learner = engine->learner;
+    double loss;
+    if (learner->stepper.update.clip_norm != MLC_WORD) {
+        loss = mlc_engine_gradient(engine, batch, penalty);
+        if (!mlc_stepper_step(&learner->stepper, learner->graph.values, engine->lanes[0].gradient,
+                              mlc_engine_width(engine)))
+            loss = NAN;
+    } else {
+        work job = work_on(engine, batch, penalty);
+        job.updates = job.lanes == 1 && batch.count <= engine->block;
+        mlc_stepper_begin(&learner->stepper);
+        loss = run_lanes(&job);
+        if (!job.updates) {
+            job.updates = true;
+            sum_lanes(&job);
+        }
+    }
+    learner->batches++;
+    return loss;
+}

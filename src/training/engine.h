@@ -1,0 +1,69 @@
+/* Takes batches of a dataset through a learner: reads them, measures the loss, gathers the gradient
+ * and updates, in blocks and on threads. Once it is made, it allocates nothing.
+ *
+ * Threads work in one of two ways. With one lane, they share each layer, every thread keeping to
+ * its own weights, and updates are applied tile by tile. With several, each takes its own rows
+ * through the whole network and the gradients are summed, which suits small networks and large
+ * batches. */
+#pragma once
+
+#include "layers/runner.h"
+#include "training/learner.h"
+
+typedef enum {
+    MLC_TO_PREDICT,
+    MLC_TO_TRAIN,
+    MLC_TO_SERVE_A_LOOP /* the user's own: one lane, the whole batch at once, gradients to the input
+                         */
+} mlc_duty;
+
+typedef struct {
+    _Alignas(MLC_CACHE_LINE) mlc_runner runner;
+    mlc_block targets;
+    void *weights;
+    uint32_t *classes;
+    void *gradient; /* real[graph.trained], to train */
+    double loss;
+} mlc_lane;
+
+typedef struct {
+    mlc_arena arena;
+    mlc_learner *learner;  /* not changed by an engine that predicts */
+    size_t batch, threads; /* as planned for */
+    size_t block;          /* the most rows in a lane at a time */
+    size_t lane_count;
+    mlc_lane *lanes;
+} mlc_engine;
+
+/* Plans for batches of up to `batch` rows. Reserve the BLAS for mlc_engine_width threads while the
+ * engine runs. */
+mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
+                          size_t batch, size_t threads, mlc_error *error);
+void mlc_engine_free(mlc_engine *engine);
+
+static inline size_t mlc_engine_width(const mlc_engine *engine) {
+    return engine->lane_count * engine->lanes[0].runner.threads;
+}
+
+/* Rows [first, first + count) of `rows`. */
+typedef struct {
+    const mlc_rows *rows;
+    size_t first, count;
+    uint64_t seed;
+} mlc_batch;
+
+/* Runs all rows forward for prediction. Each lane then calls `visit` for each of its blocks, whose
+ * place among the rows is in lane->runner.pass. */
+typedef void (*mlc_visitor)(void *context, mlc_lane *lane, size_t part);
+void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visit, void *context);
+
+/* The weighted mean loss, in prediction. */
+double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows);
+
+/* The two below return the batch's estimate of the mean loss over all its `rows`, in training. */
+
+/* Leaves the gradient of that and of the penalty in engine->lanes[0].gradient. */
+double mlc_engine_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty);
+
+/* One update by the learner's stepper. NaN if the gradient was found not to be finite. */
+double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty);

@@ -1,0 +1,99 @@
+/* Plans an engine from the shapes and the number of threads alone, so that results repeat. */
+#include "training/engine.h"
+
+/* A block of rows should fit the second-level cache, but a matrix product needs some rows to be
+ * efficient; only when rows are enormous does memory come first. */
+enum {
+    BLOCK_BYTES = 256 << 10,
+    MOST_BLOCK_BYTES = 32 << 20,
+    LANE_ROWS = 256,
+    SHARED_ROWS = 512,
+    MOST_ROWS = 4096
+};
+
+/* Up to this many parameters, summing the lanes' gradients costs less than sharing each layer, if
+ * a lane gets FEWEST_LANE_ROWS. All their gradients together stay within MOST_GRADIENT_BYTES. */
+enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 << 20 };
+
+static size_t block_rows(const mlc_graph *graph, size_t efficient) {
+    size_t bytes = 0;
+    for (const mlc_layer *layer = graph->layers; layer < graph->layers + graph->count; layer++)
+        bytes += (2 * mlc_row_stride(layer->shape.size) + layer->scratch_width) *
+                 mlc_real_size(graph->precision);
+    bytes = mlc_max(bytes, 1);
+    return mlc_clamp(MOST_BLOCK_BYTES / bytes, 1,
+                     mlc_clamp(BLOCK_BYTES / bytes, efficient, MOST_ROWS));
+}
+
+static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, size_t batch, size_t threads) {
+    /* Reading a value from memory costs about as much as 32 multiplications. */
+    const size_t cost = graph->cost + 32 * (graph->layers[0].shape.size + MLC_PAD);
+    const size_t lanes = mlc_threads_for(cost, batch, threads);
+    const size_t rows = batch / lanes;
+    if (rows < FEWEST_LANE_ROWS || duty == MLC_TO_SERVE_A_LOOP)
+        return 1;
+    if (duty == MLC_TO_PREDICT)
+        return lanes;
+    const bool affordable =
+        lanes * graph->trained * mlc_real_size(graph->precision) <= MOST_GRADIENT_BYTES;
+    const bool worthwhile = graph->trained <= SMALL_NETWORK || batch > SHARED_ROWS;
+    return affordable && worthwhile && !graph->couples_rows ? lanes : 1;
+}
+
+static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t threads) {
+    const mlc_learner *learner = engine->learner;
+    const mlc_graph *graph = &learner->graph;
+    const size_t outputs = mlc_graph_outputs(graph), size = mlc_real_size(graph->precision);
+    const size_t scratch =
+        mlc_max(mlc_measure_scratch(outputs), mlc_max(mlc_pipeline_scratch(&learner->inputs),
+                                                      mlc_pipeline_scratch(&learner->targets)));
+    const mlc_reach reach = duty == MLC_TO_PREDICT ? MLC_NO_GRADIENTS
+                            : duty == MLC_TO_TRAIN ? MLC_TO_PARAMETERS
+                                                   : MLC_TO_INPUT;
+    mlc_arena *arena = &engine->arena;
+    lane->runner = mlc_runner_plan(graph, engine->block, reach, threads, scratch, arena);
+    if (duty == MLC_TO_SERVE_A_LOOP)
+        return;
+    lane->runner.logits = mlc_learner_ends_in_link(learner);
+    lane->targets = (mlc_block){mlc_take(arena, engine->block, outputs * size), outputs};
+    lane->weights = mlc_take(arena, engine->block, size);
+    lane->classes = mlc_take(arena, engine->block, sizeof *lane->classes);
+    if (duty == MLC_TO_TRAIN)
+        lane->gradient = mlc_take(arena, graph->trained, size);
+}
+
+mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
+                          size_t batch, size_t threads, mlc_error *error) {
+    const mlc_graph *graph = &learner->graph;
+    const size_t lanes = count_lanes(graph, duty, batch, threads);
+    const bool whole = duty == MLC_TO_SERVE_A_LOOP || (duty == MLC_TO_TRAIN && graph->couples_rows);
+    const size_t limit =
+        block_rows(graph, lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS);
+    if (whole && batch > MLC_MAX_WIDTH)
+        return MLC_FAIL(error, MLC_ERROR_MEMORY, "a batch of %zu rows is past the limit of %d",
+                        batch, MLC_MAX_WIDTH);
+
+    mlc_engine *self = *engine = mlc_allocate(1, sizeof *self);
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
+    *self = (mlc_engine){.learner = (mlc_learner *)learner,
+                         .batch = batch,
+                         .threads = threads,
+                         .block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit),
+                         .lane_count = lanes};
+    self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);
+    for (size_t i = 0; self->lanes && i < lanes; i++)
+        plan_lane(self, &self->lanes[i], duty,
+                  lanes > 1 ? 1 : mlc_threads_for(graph->cost, self->block, threads));
+    if (!self->arena.failed)
+        return MLC_OK;
+    mlc_engine_free(self);
+    *engine = NULL;
+    return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
+}
+
+void mlc_engine_free(mlc_engine *engine) {
+    if (engine)
+        mlc_arena_free(&engine->arena);
+    mlc_free(engine);
+}

@@ -1,0 +1,81 @@
+/* The options of a fit. */
+#include "training/training.h"
+
+#include "base/pool.h"
+#include "optimizer/search.h"
+
+const mlc_option mlc_fit_options[] = {
+    MLC_TEXT(mlc_training, optimizer, "adam", "The name of an optimizer."),
+    MLC_NUMBER(mlc_training, l2, "0", "[0, inf)",
+               "Adds l2/2 times the squared weights to the sum of the rows' losses."),
+    MLC_CHOICE(mlc_training, precision, "float32", "float32 float64",
+               "Of the weights and the arithmetic."),
+    MLC_INTEGER(mlc_training, seed, "0", "[0, inf)", "Fixes every random choice."),
+    MLC_INTEGER(mlc_training, threads, "auto", "[1, 256] auto",
+                "The most threads to use; auto is the cores that the process may use."),
+    {0},
+};
+
+const mlc_option mlc_iteration_options[] = {
+    MLC_INTEGER(mlc_training, epochs, "auto", "[1, 1e12] auto",
+                "The most passes over the rows, or iterations of lbfgs; auto trains until good."),
+    MLC_NUMBER(mlc_training, tolerance, "auto", "[0, inf) auto",
+               "Descent ends when 10 epochs lower the loss by less than this share, and lbfgs when "
+               "the gradient is this small; 0 turns it off."),
+    MLC_NUMBER(mlc_training, validation_fraction, "0", "[0, 1)",
+               "The share of each class, or of all rows, to hold out for validation."),
+    MLC_INTEGER(mlc_training, patience, "auto", "[0, inf) auto",
+                "Stop after this many epochs without a better validation loss, and keep the best "
+                "weights; 0 turns it off, and auto is 10 if epochs is auto too."),
+    MLC_CHOICE(mlc_training, init, "auto", "auto he glorot lecun zeros",
+               "The first weights; auto is he before a rectifier, otherwise glorot."),
+    {0},
+};
+
+const mlc_option mlc_descent_options[] = {
+    MLC_INTEGER(mlc_training, batch_size, "32", "[1, inf) all", "The rows in each update."),
+    MLC_FLAG(mlc_training, shuffle, "true", "Whether each epoch takes the rows in a new order."),
+    MLC_NUMBER(mlc_training, l1, "0", "[0, inf)",
+               "Adds l1 times the weights' magnitudes to the sum of the rows' losses."),
+    MLC_INTEGER(mlc_training, total_rows, "auto", "[1, inf) auto",
+                "For the penalties in partial fits and your own loop: the rows of the whole data; "
+                "auto is those seen so far."),
+    MLC_INTEGER(mlc_training, progress_every, "auto", "[1, inf) auto",
+                "Updates between calls of the callback; auto is some tens of milliseconds' work."),
+    {0},
+};
+
+mlc_status mlc_training_read(mlc_training *training, mlc_options *options,
+                             const mlc_component *solver, mlc_error *error) {
+    MLC_TRY(mlc_options_read(options, mlc_fit_options, training, error));
+    if (training->threads == MLC_WORD)
+        training->threads = (int64_t)mlc_cores();
+
+    const mlc_component *const others[] = {&mlc_lbfgs, solver, NULL}, *const *rules =
+                                                                          mlc_rules(MLC_FLOAT64);
+    const mlc_component *rule = mlc_component_find(rules, training->optimizer);
+    const mlc_component *chosen = rule ? rule : mlc_component_find(others, training->optimizer);
+    if (!chosen)
+        return mlc_component_unknown("optimizer", training->optimizer, rules, others, error);
+    training->method = rule ? MLC_BY_DESCENT : chosen == solver ? MLC_BY_SOLVER : MLC_BY_LBFGS;
+
+    if (training->method != MLC_BY_SOLVER)
+        MLC_TRY(mlc_options_read(options, mlc_iteration_options, training, error));
+    if (training->method == MLC_BY_LBFGS)
+        MLC_TRY(mlc_options_read(options, mlc_lbfgs.options, &training->lbfgs, error));
+    if (rule) {
+        MLC_TRY(mlc_options_read(options, mlc_descent_options, training, error));
+        MLC_TRY(mlc_update_read(&training->update, rule, options, error));
+    } else {
+        mlc_update_pass_over(options, chosen->name);
+    }
+    mlc_options_pass_over(options, mlc_iteration_options, "optimizer", chosen->name);
+    mlc_options_pass_over(options, mlc_descent_options, "optimizer", chosen->name);
+    mlc_options_pass_over(options, mlc_lbfgs.options, "optimizer", chosen->name);
+    return MLC_OK;
+}
+
+size_t mlc_batch_size(const mlc_training *training, size_t rows) {
+    const bool all = training->method != MLC_BY_DESCENT || training->batch_size == MLC_WORD;
+    return all ? rows : mlc_min((size_t)training->batch_size, rows);
+}

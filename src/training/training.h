@@ -1,0 +1,72 @@
+/* The options of a fit, and a fit in progress. */
+#pragma once
+
+#include "base/float_mode.h"
+#include "training/engine.h"
+#include "training/report.h"
+
+#include <mlcore/model.h>
+
+typedef enum { MLC_BY_DESCENT, MLC_BY_LBFGS, MLC_BY_SOLVER } mlc_method;
+
+/* Its texts are borrowed from the options that it was read from. */
+typedef struct {
+    /* mlc_fit_options */
+    mlc_text optimizer;
+    double l2;
+    int precision;
+    int64_t seed, threads;
+    /* mlc_iteration_options */
+    int64_t epochs, patience;
+    double tolerance, validation_fraction;
+    int init;
+    /* mlc_descent_options */
+    int64_t batch_size, total_rows, progress_every;
+    double l1;
+    bool shuffle;
+    /* A model kind's own table may name these. */
+    mlc_text loss, class_weight;
+    bool intercept;
+
+    mlc_method method;
+    mlc_update update;  /* for descent */
+    mlc_settings lbfgs; /* for L-BFGS */
+} mlc_training;
+
+extern const mlc_option mlc_fit_options[], mlc_iteration_options[], mlc_descent_options[];
+
+/* Reads those of the three tables, and of the optimizer's, that apply. `solver` is the model kind's
+ * own method, or NULL. */
+mlc_status mlc_training_read(mlc_training *training, mlc_options *options,
+                             const mlc_component *solver, mlc_error *error);
+
+/* The penalty per unit of row weight, where all the training rows weigh `total`. */
+static inline mlc_penalty mlc_training_penalty(const mlc_training *training, const mlc_graph *graph,
+                                               double total) {
+    return (mlc_penalty){training->l2 / total, training->l1 / total, graph->penalized};
+}
+
+typedef struct {
+    const mlc_training *training;
+    mlc_learner *learner;
+    mlc_rows *rows;
+    const mlc_rows *validation; /* or NULL */
+    bool is_partial;
+    mlc_arena *arena;   /* lasts as long as the fit */
+    mlc_engine *engine; /* to train on `rows`; NULL for a solver */
+    mlc_engine *judge;  /* to predict `validation` */
+    mlc_report *report;
+    mlc_callback callback;
+    void *user;
+    mlc_float_mode *host;
+} mlc_fit;
+
+/* The rows in each update. */
+size_t mlc_batch_size(const mlc_training *training, size_t rows);
+
+/* The one descent loop: batch, mini-batch and stochastic. */
+mlc_status mlc_descend(const mlc_fit *fit, mlc_error *error);
+
+/* L-BFGS on all rows. With `whitening`, for a single dense layer, it works in the coordinates of
+ * standardised inputs, and so converges alike whatever the columns' units. */
+mlc_status mlc_fit_by_lbfgs(const mlc_fit *fit, bool whitening, mlc_error *error);
