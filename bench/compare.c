@@ -24,7 +24,7 @@ static const struct poptOption option_table[] = {
     OPTION("layers", &given.layers, "WIDTHS", "the network (20-64-32-4)"),
     OPTION("data", &given.data, "DIR", "give the network Fashion-MNIST from here"),
     OPTION("data-seed", &given.seed, "N", "the seed of the synthetic rows (0)"),
-    OPTION("batch", &given.batch, "LIST", "batch sizes, such as all,256,32,1"),
+    OPTION("batch", &given.batch, "LIST", "batch sizes, such as all,200,10,1"),
     OPTION("optimizer", &given.optimizer, "LIST", "update rules, such as sgd,adam"),
     OPTION("rate", &given.rate, "RATE", "one learning rate for all, untuned"),
     OPTION("start", &given.start, "B,W", "start at intercept B, with every weight W"),

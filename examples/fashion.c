@@ -59,7 +59,7 @@ static int train(mlc_model *model, const part *data, mlc_error *error) {
     return failed;
 }
 
-static int score(const mlc_model *model, const part *data, mlc_error *error) {
+static mlc_status score(const mlc_model *model, const part *data, mlc_error *error) {
     const int64_t count = data->images.shape[0];
     uint8_t *guesses = calloc((size_t)count, 1);
     const mlc_array output = mlc_vector_u8(guesses, count);

@@ -16,6 +16,9 @@ from typing import Any
 
 THREADS = 2
 
+# Without the cache size, in KB, OpenBLAS 0.3.34's AVX2 kernels crash on some AVX-512 processors.
+AVX2_KERNELS = {"OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"}
+
 # Each workload is defined by what it asks of `mlcore-bench speed`, which describes it to the peers.
 STANDARD = {
     name: name for name in ("mlp-tiny", "mlp-fashion", "mlp-sgd1", "mlp-wide", "least-squares")
@@ -66,7 +69,7 @@ def variables(avx2: bool) -> dict[str, str]:
     """A contestant's environment: two threads, and OpenBLAS's own choice of kernel or AVX2."""
     result = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     result |= {f"{library}_NUM_THREADS": str(THREADS) for library in ("OMP", "OPENBLAS", "MKL")}
-    return result | ({"OPENBLAS_CORETYPE": "Haswell"} if avx2 else {})
+    return result | (AVX2_KERNELS if avx2 else {})
 
 
 def run_mlcore(options: argparse.Namespace, name: str, folder: Path, *more: str) -> dict[str, Any]:

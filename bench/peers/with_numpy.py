@@ -14,7 +14,7 @@ def blas_name() -> str:
         return "MKL"
     from threadpoolctl import threadpool_info
 
-    blas = next(library for library in threadpool_info() if library["user_api"] == "blas")
+    blas = next(each for each in threadpool_info() if each["internal_api"] == "openblas")
     return f"OpenBLAS {blas['architecture']}"
 
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DESCENT "\"$BENCH\" descent --rows 400 --columns 4 --seeds 2 --epochs 10 "
+#define DESCENT "\"$BENCH\" descent --rows 400 --columns 4 --epochs 10 "
 
 static json_t *descend(const char *options) {
     char command[256];
@@ -113,7 +113,7 @@ static void all_rules_share_each_seeds_start(void **state) {
 
 static void divergence_is_a_result(void **state) {
     (void)state;
-    json_t *result = descend("--problem linear --rate 3 --start 1,1");
+    json_t *result = descend("--problem linear --seeds 2 --rate 3 --start 1,1");
     assert_contains(read_text("printed"), "batch diverged on 2 of 2 seeds");
     const json_t *batch = row_in(result, "methods", "method", "batch");
     assert_near(number_in(batch, "diverged_seeds"), 2, 0);
