@@ -5,7 +5,6 @@ project(mlcore VERSION 0.1.0 LANGUAGES C
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(MLCORE_PROGRAMS "Build mlcore-bench and the examples" ${top_level})
 option(MLCORE_TESTS "Build the tests" OFF)
-option(MLCORE_WERROR "Treat warnings as errors" OFF)
 set(MLCORE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(MLCORE_BLAS private CACHE STRING "private: a hidden copy of OpenBLAS; shared: the system's")
 
@@ -19,8 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
-                    $<$<BOOL:${MLCORE_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes)
 if(MLCORE_SANITIZE)
   add_compile_options(-fsanitize=${MLCORE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -1,1 +1,61 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(test_support OBJECT support.c)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_support PUBLIC MLC_SANITIZED=$<BOOL:${MLCORE_SANITIZE}>)
+target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA m)
+
+# mlcore_test(<folder>/<name> [INSIDE] [VARIANTS]) builds <folder>/test_<name>.c against
+# libmlcore.so, or with INSIDE against its objects. With VARIANTS it also runs on each plainer
+# instruction set. Those runs leave OpenBLAS to pick its own kernel, whatever the caller has set.
+function(mlcore_test path)
+  cmake_parse_arguments(PARSE_ARGV 1 test "INSIDE;VARIANTS" "" "")
+  string(REPLACE "/" "/test_" source ${path})
+  string(REPLACE "/" "_" target ${path})
+  add_executable(${target} ${source}.c)
+  target_link_libraries(${target} PRIVATE test_support ZLIB::ZLIB Threads::Threads)
+  if(test_INSIDE)
+    target_link_libraries(${target} PRIVATE mlcore_objects)
+  else()
+    target_link_libraries(${target} PRIVATE mlcore)
+  endif()
+  add_test(NAME ${path} COMMAND ${target})
+  if(test_VARIANTS)
+    foreach(isa IN LISTS MLCORE_ISAS)
+      add_test(NAME ${path}:${isa}
+               COMMAND ${CMAKE_COMMAND} -E env --unset=OPENBLAS_CORETYPE MLCORE_ISA=${isa}
+                       $<TARGET_FILE:${target}>)
+    endforeach()
+  endif()
+endfunction()
+
+mlcore_test(base/options)
+mlcore_test(base/pool INSIDE)
+mlcore_test(kernels/gemm INSIDE VARIANTS)
+mlcore_test(optimizer/rules VARIANTS)
+mlcore_test(optimizer/minimize INSIDE)
+mlcore_test(data/arrays VARIANTS)
+mlcore_test(io/idx)
+mlcore_test(layers/conformance INSIDE VARIANTS)
+mlcore_test(layers/layers VARIANTS)
+mlcore_test(training/descent VARIANTS)
+mlcore_test(training/monitor INSIDE)
+mlcore_test(models/kinds INSIDE)
+mlcore_test(models/linear VARIANTS)
+mlcore_test(models/logistic)
+mlcore_test(models/network)
+mlcore_test(library/guest)
+
+add_library(vector_checks INTERFACE)
+mlcore_variants(vector_checks BOTH kernels/vector_checks.c)
+add_executable(kernels_vector kernels/test_vector.c)
+target_link_libraries(kernels_vector PRIVATE vector_checks mlcore_objects)
+add_test(NAME kernels/vector COMMAND kernels_vector)
+
+if(NOT APPLE)
+  mlcore_test(library/allocation INSIDE VARIANTS)
+  target_link_options(library_allocation PRIVATE LINKER:--wrap=calloc,--wrap=malloc)
+  add_test(NAME library/exports
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/check_exports.sh $<TARGET_FILE:mlcore>
+                   ${PROJECT_SOURCE_DIR}/include/mlcore)
+endif()

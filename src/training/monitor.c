@@ -10,19 +10,23 @@ static size_t bytes_of(const mlc_graph *graph) {
     return graph->size * mlc_real_size(graph->precision);
 }
 
+/* Unasked, only an open-ended descent stops early: L-BFGS is chosen to reach the optimum. */
+static int64_t patience_of(const mlc_training *training) {
+    if (training->patience != MLC_WORD)
+        return training->patience;
+    return training->epochs == MLC_WORD && training->method == MLC_BY_DESCENT ? DEFAULT_PATIENCE
+                                                                              : 0;
+}
+
 mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t epochs,
                              mlc_error *error) {
-    const mlc_training *training = fit->training;
     *monitor = (mlc_monitor){
         .fit = fit,
         .progress = {.epochs = epochs,
                      .rows = (int64_t)fit->rows->count,
                      .learning_rate = NAN,
                      .validation_loss = NAN},
-        .patience = !fit->validation                 ? 0
-                    : training->patience != MLC_WORD ? training->patience
-                    : training->epochs == MLC_WORD   ? DEFAULT_PATIENCE
-                                                     : 0,
+        .patience = fit->validation ? patience_of(fit->training) : 0,
         .best_loss = INFINITY,
     };
     if (monitor->patience &&

@@ -26,7 +26,7 @@ const mlc_option mlc_iteration_options[] = {
                "The share of each class, or of all rows, to hold out for validation."),
     MLC_INTEGER(mlc_training, patience, "auto", "[0, inf) auto",
                 "Stop after this many epochs without a better validation loss, and keep the best "
-                "weights; 0 turns it off, and auto is 10 if epochs is auto too."),
+                "weights; 0 turns it off, and auto is 10 for an update rule with epochs=auto."),
     MLC_CHOICE(mlc_training, init, "auto", "auto he glorot lecun zeros",
                "The first weights; auto is he before a rectifier, otherwise glorot."),
     {0},

@@ -1,0 +1,173 @@
+/* Walks the list of model kinds, so that each answers the same verbs and refuses the same misuse.
+ */
+#include "models/kind.h"
+#include "support.h"
+
+enum { ROWS = 40, COLUMNS = 3 };
+
+typedef struct {
+    mlc_model *model;
+    double *x, *y, *weights;
+    mlc_dataset *data;
+} subject;
+
+/* The target is 1 where the first column is positive, which every kind can learn. */
+static void for_each_kind(void (*check)(subject)) {
+    for (const mlc_component *const *kind = mlc_kinds; *kind; kind++) {
+        const bool layered = ((const mlc_kind *)*kind)->takes_layers;
+        subject self = {model_of((*kind)->name, layered ? "epochs=300" : "",
+                                 layered ? "dense units=16 activation=relu; dense" : ""),
+                        normals(ROWS * COLUMNS), normals(ROWS), normals(ROWS), NULL};
+        for (size_t i = 0; i < ROWS; i++) {
+            self.y[i] = (double)(i % 2);
+            self.x[i * COLUMNS] = self.x[i * COLUMNS] / 10 + (i % 2 ? 2 : -2);
+            self.weights[i] = 1;
+        }
+        self.data = dataset_of(mlc_matrix_f64(self.x, ROWS, COLUMNS), mlc_vector_f64(self.y, ROWS));
+        const mlc_array weights = mlc_vector_f64(self.weights, ROWS);
+        ok(mlc_dataset_set_weights(self.data, &weights, &fault));
+        check(self);
+    }
+}
+
+static void learn_and_clone(subject self) {
+    mlc_model *unfitted = clone_of(self.model);
+    ok(mlc_model_fit(self.model, self.data, self.data, &fault));
+    all_near(predictions_of(self.model, self.data, ROWS, 1), self.y, ROWS, 0.3);
+    near(mlc_model_report_number(self.model, "validation_loss"), loss_of(self.model, self.data),
+         1e-12);
+
+    mlc_model *clone = clone_of(self.model);
+    assert_int_equal(mlc_model_stop(clone), mlc_model_stop(self.model));
+    assert_int_equal(mlc_model_history(clone, "loss", NULL),
+                     mlc_model_history(self.model, "loss", NULL));
+    all_near(predictions_of(clone, self.data, ROWS, 1),
+             predictions_of(self.model, self.data, ROWS, 1), ROWS, 0);
+    ok(mlc_model_fit(clone, self.data, NULL, &fault));
+    ok(mlc_model_fit(unfitted, self.data, NULL, &fault));
+    assert_true(same_bits(clone, self.model) && same_bits(unfitted, self.model));
+}
+
+TEST(each_kind_learns_clones_and_fits_afresh) {
+    for_each_kind(learn_and_clone);
+}
+
+static void spoil(subject self, double *place, double value, const char *words) {
+    const mlc_model *before = clone_of(self.model);
+    const double kept = *place;
+    *place = value;
+    fails(mlc_model_fit(self.model, self.data, NULL, &fault), MLC_ERROR_DATA, words);
+    *place = kept;
+    assert_true(same_bits(self.model, before));
+    assert_int_equal(mlc_model_stop(self.model), mlc_model_stop(before));
+}
+
+static void refuse_bad_values(subject self) {
+    ok(mlc_model_fit(self.model, self.data, NULL, &fault));
+    spoil(self, &self.x[17 * COLUMNS + 2], NAN, "x is nan at row 17, column 2");
+    spoil(self, &self.x[39 * COLUMNS], -INFINITY, "x is -inf at row 39, column 0");
+    spoil(self, &self.y[5], INFINITY, "y is inf at row 5");
+    spoil(self, &self.weights[6], -1, "weight of row 6");
+    spoil(self, &self.weights[7], NAN, "weight of row 7");
+
+    const mlc_array output = mlc_vector_f64(normals(ROWS), ROWS);
+    self.x[4] = NAN;
+    fails(mlc_model_predict(self.model, self.data, &output, &fault), MLC_ERROR_DATA,
+          "row 1, column 1");
+    memset(self.weights, 0, ROWS * sizeof(double));
+    fails(mlc_model_fit(self.model, self.data, NULL, &fault), MLC_ERROR_DATA,
+          "every row has weight 0");
+}
+
+TEST(each_kind_names_a_bad_value_and_stays_as_it_was) {
+    for_each_kind(refuse_bad_values);
+}
+
+static void refuse_misuse(subject self) {
+    const mlc_array output = mlc_vector_f64(normals(ROWS), ROWS),
+                    shorter = mlc_vector_f64(output.data, ROWS - 1);
+    const mlc_dataset *narrow =
+        dataset_of(mlc_matrix_f64(self.x, ROWS, 2), mlc_vector_f64(self.y, ROWS));
+    const mlc_dataset *bare = dataset_of(mlc_matrix_f64(self.x, ROWS, COLUMNS), (mlc_array){0});
+    double loss;
+    fails(mlc_model_predict(self.model, self.data, &output, &fault), MLC_ERROR_STATE,
+          "no weights yet");
+    fails(mlc_model_get_tensor(self.model, "weights", &output, &fault), MLC_ERROR_STATE,
+          "no weights yet");
+    fails(mlc_model_fit(self.model, NULL, NULL, &fault), MLC_ERROR_ARGUMENT, "dataset is NULL");
+    fails(mlc_model_fit(self.model, bare, NULL, &fault), MLC_ERROR_ARGUMENT, "no targets");
+    fails(mlc_model_fit(self.model, self.data, narrow, &fault), MLC_ERROR_ARGUMENT,
+          "validation: x has 2 values");
+    assert_int_equal(mlc_model_tensor_count(self.model), 0);
+
+    ok(mlc_model_fit(self.model, self.data, NULL, NULL));
+    fails(mlc_model_predict(self.model, narrow, &output, &fault), MLC_ERROR_ARGUMENT,
+          "the model takes 3");
+    fails(mlc_model_predict(self.model, bare, &shorter, &fault), MLC_ERROR_ARGUMENT,
+          "expected [40, 1]");
+    fails(mlc_model_predict(self.model, bare, NULL, &fault), MLC_ERROR_ARGUMENT, "output is NULL");
+    fails(mlc_model_loss(self.model, bare, &loss, &fault), MLC_ERROR_ARGUMENT, "no targets");
+    fails(mlc_model_add(self.model, "standardize", "", &fault), MLC_ERROR_STATE, "has weights");
+    fails(mlc_model_get_tensor(self.model, "nothing", &output, &fault), MLC_ERROR_ARGUMENT,
+          "weights");
+    const char *last;
+    ok(mlc_model_tensor_info(self.model, mlc_model_tensor_count(self.model) - 1, &last, NULL,
+                             &fault));
+    fails(mlc_model_set_tensor(self.model, last, &output, &fault), MLC_ERROR_ARGUMENT,
+          "shape [40]");
+    const mlc_array infinite = mlc_vector_f64(&(double){INFINITY}, 1);
+    fails(mlc_model_set_tensor(self.model, last, &infinite, &fault), MLC_ERROR_DATA,
+          "cannot hold inf");
+}
+
+TEST(each_kind_refuses_misuse) {
+    for_each_kind(refuse_misuse);
+}
+
+TEST(a_null_model_is_refused_by_every_verb) {
+    mlc_model *none;
+    char *text;
+    const mlc_array one = mlc_vector_f64(normals(1), 1);
+    const mlc_dataset *data = dataset_of(one, one);
+    const mlc_status results[] = {
+        mlc_model_new(NULL, "linear", "", NULL),
+        mlc_model_new(&none, NULL, "", NULL),
+        mlc_model_clone(&none, NULL, NULL),
+        mlc_model_set(NULL, "", NULL),
+        mlc_model_set_number(NULL, "l2", 1, NULL),
+        mlc_model_add(NULL, "dense", "", NULL),
+        mlc_model_build(NULL, 1, one.shape, NULL),
+        mlc_model_set_callback(NULL, NULL, NULL, NULL),
+        mlc_model_fit(NULL, data, NULL, NULL),
+        mlc_model_partial_fit(NULL, data, NULL),
+        mlc_model_predict(NULL, data, &one, NULL),
+        mlc_model_predict_proba(NULL, data, &one, NULL),
+        mlc_model_loss(NULL, data, one.data, NULL),
+        mlc_model_tensor_info(NULL, 0, NULL, NULL, NULL),
+        mlc_model_get_tensor(NULL, "", &one, NULL),
+        mlc_model_set_tensor(NULL, "", &one, NULL),
+        mlc_model_report_json(NULL, &text, NULL),
+        mlc_model_forward(NULL, &one, 0, &one, NULL),
+        mlc_model_backward(NULL, &one, NULL, NULL),
+        mlc_model_get_gradient(NULL, "", &one, NULL),
+        mlc_model_step(NULL, NULL),
+        mlc_model_clear_gradients(NULL, NULL),
+    };
+    for (size_t i = 0; i < COUNT(results); i++)
+        assert_int_equal(results[i], MLC_ERROR_ARGUMENT);
+    assert_int_equal(mlc_model_outputs(NULL) + mlc_model_classes(NULL, NULL) +
+                         mlc_model_tensor_count(NULL) + mlc_model_history(NULL, "loss", NULL) +
+                         mlc_model_stop(NULL),
+                     0);
+    mlc_model_free(NULL);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIDY(each_kind_learns_clones_and_fits_afresh),
+        TIDY(each_kind_names_a_bad_value_and_stays_as_it_was),
+        TIDY(each_kind_refuses_misuse),
+        TIDY(a_null_model_is_refused_by_every_verb),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,177 @@
+/* Networks as users build, fit and steer them. */
+#include "support.h"
+
+static const double corners[] = {0, 0, 0, 1, 1, 0, 1, 1};
+
+TEST(a_small_network_learns_xor_with_default_options) {
+    const mlc_dataset *data =
+        dataset_of(mlc_matrix_f64(corners, 4, 2), mlc_vector_i32((int32_t[]){0, 1, 1, 0}, 4));
+    for (int seed = 0; seed < 5; seed++) {
+        mlc_model *model = model_of("network", seed < 4 ? "" : "optimizer=lbfgs",
+                                    "dense units=8 activation=tanh; dense");
+        ok(mlc_model_set_number(model, "seed", seed, &fault));
+        ok(mlc_model_fit(model, data, NULL, &fault));
+        all_near(predictions_of(model, data, 4, 1), ((double[]){0, 1, 1, 0}), 4, 0);
+        near(loss_of(model, data), 0, 0.01);
+    }
+}
+
+/* (a AND b) OR (NOT a AND NOT b) */
+TEST(weights_set_by_hand_compute_xnor) {
+    mlc_model *model = model_of(
+        "network", "", "dense units=2 activation=sigmoid; dense units=1 activation=sigmoid");
+    ok(mlc_model_build(model, 1, &(int64_t){2}, &fault));
+    set_tensor(model, "dense1.weights", (double[]){20, -20, 20, -20});
+    set_tensor(model, "dense1.bias", (double[]){-30, 10});
+    set_tensor(model, "dense2.weights", (double[]){20, 20});
+    set_tensor(model, "dense2.bias", (double[]){-10});
+    all_near(predictions_of(model, dataset_of(mlc_matrix_f64(corners, 4, 2), (mlc_array){0}), 4, 1),
+             ((double[]){1, 0, 0, 1}), 4, 1e-4);
+}
+
+TEST(several_targets_come_back_in_their_own_units) {
+    enum { ROWS = 200 };
+    double *x = normals(ROWS), *y = normals(2 * ROWS);
+    for (size_t i = 0; i < ROWS; i++) {
+        const double t = 2 * uniform() - 1;
+        x[i] = 1e9 + t;
+        y[2 * i] = 3e5 + 1e4 * t * t, y[2 * i + 1] = 1e-6 * sin(2 * t);
+    }
+    const mlc_dataset *data = dataset_of(mlc_vector_f64(x, ROWS), mlc_matrix_f64(y, ROWS, 2));
+    mlc_model *model =
+        model_of("network", "", "standardize; dense units=32 activation=relu; dense");
+    ok(mlc_model_fit(model, data, NULL, &fault));
+    const double *predicted = predictions_of(model, data, ROWS, 2);
+    for (size_t i = 0; i < 2 * ROWS; i++)
+        near(predicted[i], y[i], i % 2 ? 5e-8 : 500);
+}
+
+TEST(yes_or_no_targets_and_one_hot_classes_are_learnt) {
+    const uint8_t gates[] = {0, 0, 0, 1, 0, 1, 1, 1},
+                  one_hot[] = {1, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 1};
+    const mlc_dataset *data = dataset_of(mlc_matrix_f64(corners, 4, 2), mlc_matrix_u8(gates, 4, 2));
+    mlc_model *model = model_of("network", "optimizer=lbfgs", "dense");
+    fails(mlc_model_fit(model, data, NULL, &fault), MLC_ERROR_OPTION, "ambiguous");
+    ok(mlc_model_set(model, "loss=cross_entropy", &fault));
+    fails(mlc_model_fit(model, data, NULL, &fault), MLC_ERROR_DATA, "row 0 of y sums to 0");
+    ok(mlc_model_fit(model, dataset_of(mlc_matrix_f64(corners, 4, 2), mlc_matrix_u8(one_hot, 4, 3)),
+                     NULL, &fault));
+    all_near(predictions_of(model, data, 4, 1), ((double[]){0, 1, 1, 2}), 4, 0);
+
+    ok(mlc_model_set(model, "loss=binary_cross_entropy", &fault));
+    ok(mlc_model_fit(model, data, NULL, &fault));
+    const double wanted[] = {0, 0, 0, 1, 0, 1, 1, 1};
+    const mlc_array chances = mlc_matrix_f64(normals(8), 4, 2);
+    ok(mlc_model_predict_proba(model, data, &chances, &fault));
+    all_near(chances.data, wanted, 8, 1e-3);
+    all_near(predictions_of(model, data, 4, 2), wanted, 8, 0);
+}
+
+static mlc_status fit_labels(const char *options, const char *steps, const int32_t *y) {
+    mlc_model *model = model_of("network", "epochs=1", steps);
+    ok(mlc_model_set(model, options, &fault));
+    return mlc_model_fit(model, dataset_of(mlc_matrix_f64(corners, 4, 2), mlc_vector_i32(y, 4)),
+                         NULL, &fault);
+}
+
+TEST(targets_that_do_not_suit_the_last_layer_are_named) {
+    const int32_t three[] = {0, 1, 2, 2}, two[] = {0, 1, 1, 0}, prices[] = {100, 200, 300, 400};
+    ok(fit_labels("", "dense units=10", three));
+    ok(fit_labels("", "dense units=2", two));
+    ok(fit_labels("loss=mse", "dense units=1", prices));
+    fails(fit_labels("", "dense units=1", prices), MLC_ERROR_ARGUMENT, "loss=mse");
+    fails(fit_labels("", "dense units=2", three), MLC_ERROR_ARGUMENT, "3 classes");
+    fails(fit_labels("loss=mse", "dense units=2", two), MLC_ERROR_ARGUMENT,
+          "dense1, has 2 outputs");
+    fails(fit_labels("loss=cross_entropy", "dense units=1", two), MLC_ERROR_OPTION,
+          "binary_cross_entropy");
+    fails(fit_labels("loss=binary_cross_entropy", "dense", three), MLC_ERROR_DATA, "takes two");
+    fails(fit_labels("loss=binary_cross_entropy", "dense units=2", two), MLC_ERROR_ARGUMENT,
+          "has 2 outputs");
+    fails(fit_labels("optimizer=lbfgs", "dropout; dense", two), MLC_ERROR_OPTION,
+          "dropout is random");
+    fails(fit_labels("batch_size=1", "batch_norm; dense", two), MLC_ERROR_OPTION,
+          "more than one row");
+}
+
+TEST(initial_weights_suit_the_activation) {
+    const char *const steps[] = {"dense units=100 activation=relu",
+                                 "dense units=100 activation=tanh"};
+    const double variances[] = {2.0 / 300, 2.0 / (300 + 100)};
+    for (size_t c = 0; c < COUNT(steps); c++) {
+        mlc_model *model = model_of("network", "", steps[c]);
+        ok(mlc_model_build(model, 1, &(int64_t){300}, &fault));
+        const double *w = tensor_of(model, "dense1.weights");
+        double sum = 0, squares = 0;
+        for (size_t i = 0; i < 30000; i++)
+            sum += w[i], squares += w[i] * w[i];
+        near(sum / 30000, 0, 0.002);
+        near(squares / 30000 / variances[c], 1, 0.03);
+    }
+}
+
+TEST(a_loop_of_ones_own_matches_the_librarys) {
+    enum { ROWS = 12, HALF = ROWS / 2 };
+    const double *x = normals(ROWS * 3), *y = normals(ROWS * 2);
+    mlc_model *own = model_of(
+        "network", "precision=float64 loss=mse l2=2 total_rows=12 clip_norm=0.5 batch_size=all",
+        "dense units=20 activation=relu; dense units=2");
+    ok(mlc_model_build(own, 1, &(int64_t){3}, &fault));
+    mlc_model *reference = clone_of(own);
+    for (int epoch = 0; epoch < 5; epoch++) {
+        ok(mlc_model_partial_fit(
+            reference, dataset_of(mlc_matrix_f64(x, ROWS, 3), mlc_matrix_f64(y, ROWS, 2)), &fault));
+        for (size_t first = 0; first < ROWS; first += HALF) { /* two halves add up */
+            double values[HALF * 2];
+            const mlc_array in = mlc_matrix_f64(x + 3 * first, HALF, 3),
+                            out = mlc_matrix_f64(values, HALF, 2);
+            ok(mlc_model_forward(own, &in, true, &out, &fault));
+            for (size_t i = 0; i < HALF * 2; i++)
+                values[i] = (values[i] - y[2 * first + i]) / ROWS;
+            ok(mlc_model_backward(own, &out, NULL, &fault));
+        }
+        ok(mlc_model_step(own, &fault));
+    }
+    size_t count;
+    const double *wanted = tensors_of(reference, &count);
+    all_near(tensors_of(own, &count), wanted, count, 1e-12);
+}
+
+TEST(a_loop_of_ones_own_must_keep_its_order) {
+    mlc_model *model = model_of("network", "", "dense units=1");
+    double value = 1e30;
+    const mlc_array one = mlc_vector_f64(&value, 1), out = mlc_vector_f64(normals(1), 1),
+                    bad = mlc_vector_f64(&(double){NAN}, 1);
+    fails(mlc_model_forward(model, &one, true, &out, &fault), MLC_ERROR_STATE, "no weights yet");
+    ok(mlc_model_build(model, 1, &(int64_t){1}, &fault));
+    const mlc_model *before = clone_of(model);
+    fails(mlc_model_backward(model, &one, NULL, &fault), MLC_ERROR_STATE, "forward pass");
+    fails(mlc_model_step(model, &fault), MLC_ERROR_STATE, "no gradient waits");
+    fails(mlc_model_forward(model, &bad, true, &out, &fault), MLC_ERROR_DATA, "row 0, column 0");
+    ok(mlc_model_forward(model, &one, true, &out, &fault));
+    fails(mlc_model_backward(model, &bad, NULL, &fault), MLC_ERROR_DATA, "output_gradient");
+    ok(mlc_model_backward(model, &one, NULL, &fault));
+    fails(mlc_model_backward(model, &one, NULL, &fault), MLC_ERROR_STATE, "forward pass");
+    fails(mlc_model_step(model, &fault), MLC_ERROR_DIVERGED, "learning_rate");
+    assert_true(same_bits(model, before));
+
+    value = 1;
+    ok(mlc_model_forward(model, &one, true, &out, &fault));
+    ok(mlc_model_backward(model, &one, NULL, &fault));
+    ok(mlc_model_clear_gradients(model, &fault));
+    fails(mlc_model_step(model, &fault), MLC_ERROR_STATE, "no gradient waits");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIDY(a_small_network_learns_xor_with_default_options),
+        TIDY(weights_set_by_hand_compute_xnor),
+        TIDY(several_targets_come_back_in_their_own_units),
+        TIDY(yes_or_no_targets_and_one_hot_classes_are_learnt),
+        TIDY(targets_that_do_not_suit_the_last_layer_are_named),
+        TIDY(initial_weights_suit_the_activation),
+        TIDY(a_loop_of_ones_own_matches_the_librarys),
+        TIDY(a_loop_of_ones_own_must_keep_its_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
