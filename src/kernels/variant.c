@@ -3,7 +3,6 @@
 
 #include "kernels/processor.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,7 @@ static const char *const names[] = {MLC_EACH_ISA(QUOTED, unused)};
 
 static size_t chosen;
 
-static void choose(void) {
+__attribute__((constructor)) static void choose(void) {
 #if defined(__x86_64__)
     chosen = mlc_has_avx512() ? 2 : mlc_has_avx2();
 #else
@@ -25,8 +24,6 @@ static void choose(void) {
 }
 
 size_t mlc_isa(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, choose);
     return chosen;
 }
 

@@ -166,6 +166,17 @@ VEC_INLINE vec vec_sqrt(vec x) {
 #endif
 }
 
+/* 1 / x to an ulp or two, for x that is normal and positive; 0 for infinity. Where it can, it
+ * leaves the divider free for a square root beside it. */
+VEC_INLINE vec vec_reciprocal(vec x) {
+#if defined(MLC_ISA_AVX512) && MLC_REAL_BITS == 32
+    const vec rough = _mm512_rcp14_ps(x);
+    return vec_fma(rough, _mm512_min_ps(vec_fma(-x, rough, vec_all(1)), vec_all(1)), rough);
+#else
+    return 1 / x;
+#endif
+}
+
 /* Both yield `x` where either is NaN. */
 VEC_INLINE vec vec_max(vec bound, vec x) {
 #if defined(X86)

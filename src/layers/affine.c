@@ -12,6 +12,12 @@
 
 enum { WEIGHTS, BIAS };
 
+/* A postponed update: the scaled gradient of the padded outputs, and after it the inputs. */
+typedef struct {
+    bool is_owed;
+    _Alignas(64) real values[];
+} memo;
+
 mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_t pieces, bool bias,
                            size_t targets, mlc_error *error) {
     if (units == MLC_WORD && !targets)
@@ -35,6 +41,7 @@ mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_
                      .padded_columns = narrow ? outputs : mlc_round_up(outputs, MLC_PAD)};
     layer->tensors[BIAS] = mlc_tensor_vector("bias", MLC_OFFSETS, outputs, 0);
     layer->tensor_count = bias ? 2 : 1;
+    layer->memo_size = MLC_PAD + mlc_round_up(outputs, MLC_PAD) + inputs;
     layer->cost = inputs * outputs;
     if (narrow)
         layer->cutting = MLC_CUT_ROWS;
@@ -54,11 +61,10 @@ static void add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a
 static void start_from_bias(const mlc_layer *layer, const mlc_pass *pass, mlc_block y, size_t rows,
                             mlc_range columns) {
     const real *bias = (const real *)pass->values + layer->tensors[BIAS].offset;
-    for (size_t j = columns.begin; j < columns.end; j += LANES) {
-        const vec b = layer->tensor_count > BIAS ? vec_load(bias + j, LANES) : vec_all(0);
-        for (size_t i = 0; i < rows; i++)
-            vec_store(block_at(y, i, j), LANES, b);
-    }
+    const bool has_bias = layer->tensor_count > BIAS;
+    for (size_t i = 0; i < rows; i++)
+        for (size_t j = columns.begin; j < columns.end; j += LANES)
+            vec_store(block_at(y, i, j), LANES, has_bias ? vec_load(bias + j, LANES) : vec_all(0));
 }
 
 void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
@@ -79,13 +85,18 @@ void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block 
             add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
         return;
     }
+    const real *upcoming = pass->upcoming && layer->inputs[0] == 0 ? pass->upcoming : x.data;
+    const memo *past = mlc_node_of(layer, pass)->memo;
     for (size_t j = region.columns.begin, width; j < end; j += width) {
         const mlc_panel panel = mlc_tensor_panel(weights, j);
         const mlc_block w = {values + panel.offset + j - panel.first, panel.width};
         width = mlc_min(end, panel.first + panel.width) - j;
         start_from_bias(layer, pass, y, rows, (mlc_range){j, j + width});
         if (rows == 1)
-            mlc_row_forward(block_at(y, 0, j), x.data, w, inputs, width);
+            mlc_row_forward(
+                block_at(y, 0, j), x.data, w, inputs, width,
+                (mlc_row_update){past->is_owed ? past->values + weights->padded_columns : NULL,
+                                 past->values + j, upcoming});
         else
             add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
     }
@@ -168,7 +179,8 @@ static void backward_narrow(const backward_job *job, const mlc_tensor *weights, 
         const size_t length = mlc_min(step, own.end - k), padded = mlc_round_up(length, MLC_PAD);
         const mlc_block w = {job->values + weights->offset + k, weights->depth};
         if (job->dx.data && job->rows == 1)
-            mlc_row_forward(block_at(job->dx, 0, k), job->dy.data, w, outputs, padded);
+            mlc_row_forward(block_at(job->dx, 0, k), job->dy.data, w, outputs, padded,
+                            (mlc_row_update){0});
         else if (job->dx.data)
             add_product(MLC_AB, job->rows, padded, outputs, job->dy, w, corner(job->dx, 0, k));
         emit_product(job,
@@ -197,16 +209,45 @@ static void backward_bias(const backward_job *job, const mlc_tensor *bias, mlc_s
     }
 }
 
-void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
-                         mlc_share share, const mlc_sink *sink) {
+/* Also does the share's part of the bias. */
+static backward_job begin_backward(const mlc_layer *layer, const mlc_pass *pass,
+                                   mlc_block y_gradient, mlc_share share, const mlc_sink *sink) {
     const mlc_node *input = &pass->nodes[layer->inputs[0]];
-    const backward_job job = {
-        pass->rows, pass->values, input->value,  input->gradient,
-        y_gradient, sink,         share.scratch, (char *)share.scratch + MLC_TILE_BYTES};
+    const backward_job job = {.rows = pass->rows,
+                              .values = pass->values,
+                              .x = input->value,
+                              .dx = input->gradient,
+                              .dy = y_gradient,
+                              .sink = sink,
+                              .tile_scratch = share.scratch,
+                              .turned = (char *)share.scratch + MLC_TILE_BYTES};
     if (layer->tensor_count > BIAS)
         backward_bias(&job, &layer->tensors[BIAS], share);
+    return job;
+}
+
+void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
+                         mlc_share share, const mlc_sink *sink) {
+    const backward_job job = begin_backward(layer, pass, y_gradient, share, sink);
     if (layer->tensors[WEIGHTS].panel == 1)
         backward_narrow(&job, &layer->tensors[WEIGHTS], share);
     else
         backward_panels(&job, &layer->tensors[WEIGHTS], share);
+}
+
+bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
+                         const mlc_sink *sink) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    const mlc_node *node = mlc_node_of(layer, pass);
+    memo *next = node->memo;
+    next->is_owed = pass->rows == 1 && weights->panel > 1 &&
+                    !pass->nodes[layer->inputs[0]].gradient.data &&
+                    mlc_sink_can_wait(sink, weights->offset);
+    if (next->is_owed) {
+        const backward_job job = begin_backward(layer, pass, node->gradient, alone, sink);
+        MLC_VARIANT(mlc_loops).scale(next->values, job.dy.data, -sink->stepper->step.learning_rate,
+                                     weights->padded_columns);
+        memcpy(next->values + weights->padded_columns, job.x.data, weights->rows * sizeof(real));
+    }
+    return next->is_owed;
 }

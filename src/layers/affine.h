@@ -11,6 +11,7 @@
 #define mlc_affine_plan MLC_VARIANT(mlc_affine_plan)
 #define mlc_affine_forward MLC_VARIANT(mlc_affine_forward)
 #define mlc_affine_backward MLC_VARIANT(mlc_affine_backward)
+#define mlc_affine_postpone MLC_VARIANT(mlc_affine_postpone)
 #define mlc_row_forward MLC_VARIANT(mlc_row_forward)
 #define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
 #define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
@@ -27,12 +28,24 @@ void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block 
 void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
                          mlc_share share, const mlc_sink *sink);
 
+/* In stochastic descent a first layer's weights are read twice a step, once to predict and once to
+ * update. This leaves the update in the layer's memo, so that the next forward pass does both. */
+bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
+                         const mlc_sink *sink);
+
 /* The same products for one row, where GEMM runs at a quarter of its speed. w is [depth][width],
  * with `width` a multiple of MLC_PAD. Those that read x skip its zeros, which are half of an image
  * or of a rectifier's output. */
 
-/* y[width] += x[depth] w */
-void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t width);
+/* An update that is still owed: w += x[depth]^T y[width]. */
+typedef struct {
+    const real *x, *y;
+    const real *upcoming; /* [depth], to fetch from memory meanwhile */
+} mlc_row_update;
+
+/* Applies `owed`, unless its x is NULL, and then y[width] += x[depth] w. */
+void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t width,
+                     mlc_row_update owed);
 /* x[depth] += w y[width], where `width` may be any length */
 void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, size_t width);
 /* w += scale x[depth]^T y[width], where `width` may be any length */

@@ -9,40 +9,64 @@ typedef struct {
     size_t count;
 } nonzeros;
 
-static void list_nonzeros(nonzeros *list, const real *x, size_t count) {
+/* The places where x is not zero, or `other` if there is one. */
+static void list_nonzeros(nonzeros *list, const real *x, const real *other, size_t count) {
     size_t listed = 0;
-    for (size_t k = 0; k < count; k += LANES)
-        listed += vec_list_nonzero(list->places + listed, vec_load(x + k, count - k), (uint32_t)k);
+    for (size_t k = 0; k < count; k += LANES) {
+        vec v = vec_load(x + k, count - k);
+        if (other)
+            v = (vec)((vec_mask)v | (vec_mask)vec_load(other + k, count - k));
+        listed += vec_list_nonzero(list->places + listed, v, (uint32_t)k);
+    }
     list->count = listed;
 }
 
-/* Two sets of sums take the listed rows in turn, to hide the latency of the additions. */
-VEC_INLINE void forward_strip(real *y, const real *x, const real *w, size_t stride,
+VEC_INLINE void forward_strip(real *y, const real *x, mlc_block w, mlc_row_update owed,
                               const nonzeros *list, size_t vectors) {
-    vec even[STRIP] = {0}, odd[STRIP] = {0};
-    for (size_t n = 0; n < list->count; n += 2) {
-        const bool paired = n + 1 < list->count;
-        const size_t a = list->places[n], b = list->places[n + paired];
-        const vec xa = vec_all(x[a]), xb = vec_all(paired ? x[b] : 0);
+    vec sums[STRIP] = {0}, change[STRIP] = {0};
+    for (size_t v = 0; owed.x && v < vectors; v++)
+        change[v] = vec_load(owed.y + v * LANES, LANES);
+    for (size_t n = 0, count = list->count; n < count; n++) {
+        const size_t k = list->places[n];
+        const vec now = vec_all(x[k]), before = vec_all(owed.x ? owed.x[k] : 0);
+        if (owed.x)
+            __builtin_prefetch(owed.upcoming + k);
         for (size_t v = 0; v < vectors; v++) {
-            even[v] = vec_fma(xa, vec_load(w + a * stride + v * LANES, LANES), even[v]);
-            odd[v] = vec_fma(xb, vec_load(w + b * stride + v * LANES, LANES), odd[v]);
+            real *place = block_at(w, k, v * LANES);
+            vec weights = vec_load(place, LANES);
+            if (owed.x)
+                vec_store(place, LANES, weights = vec_fma(before, change[v], weights));
+            sums[v] = vec_fma(now, weights, sums[v]);
         }
     }
     for (size_t v = 0; v < vectors; v++)
-        vec_add_to(y + v * LANES, LANES, even[v] + odd[v]);
+        vec_add_to(y + v * LANES, LANES, sums[v]);
 }
 
-void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t width) {
+VEC_INLINE void forward(real *y, const real *x, mlc_block w, size_t depth, size_t width,
+                        mlc_row_update owed) {
     nonzeros list;
     for (size_t k = 0; k < depth; k += CHUNK) {
-        list_nonzeros(&list, x + k, mlc_min(CHUNK, depth - k));
-        size_t j = 0;
-        for (; j + STRIP * LANES <= width; j += STRIP * LANES)
-            forward_strip(y + j, x + k, block_at(w, k, j), w.stride, &list, STRIP);
-        for (; j < width; j += LANES)
-            forward_strip(y + j, x + k, block_at(w, k, j), w.stride, &list, 1);
+        list_nonzeros(&list, x + k, owed.x ? owed.x + k : NULL, mlc_min(CHUNK, depth - k));
+        for (size_t j = 0, vectors; j < width; j += vectors * LANES) {
+            const mlc_block strip = {block_at(w, k, j), w.stride};
+            const mlc_row_update part =
+                owed.x ? (mlc_row_update){owed.x + k, owed.y + j, owed.upcoming + k} : owed;
+            vectors = j + STRIP * LANES <= width ? STRIP : 1;
+            if (vectors == STRIP)
+                forward_strip(y + j, x + k, strip, part, &list, STRIP);
+            else
+                forward_strip(y + j, x + k, strip, part, &list, 1);
+        }
     }
+}
+
+void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t width,
+                     mlc_row_update owed) {
+    if (owed.x) /* each call is compiled for its own case */
+        forward(y, x, w, depth, width, owed);
+    else
+        forward(y, x, w, depth, width, (mlc_row_update){0});
 }
 
 void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, size_t width) {
@@ -75,7 +99,7 @@ void mlc_row_weight_gradient(mlc_block w, real scale, const real *x, const real 
                              size_t width) {
     nonzeros list;
     for (size_t k = 0; k < depth; k += CHUNK) {
-        list_nonzeros(&list, x + k, mlc_min(CHUNK, depth - k));
+        list_nonzeros(&list, x + k, NULL, mlc_min(CHUNK, depth - k));
         size_t j = 0;
         for (; j + STRIP * LANES <= width; j += STRIP * LANES)
             update_strip(block_at(w, k, j), w.stride, scale, x + k, y + j, &list, STRIP, LANES);

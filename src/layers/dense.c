@@ -34,5 +34,6 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .activates = true,
     .plan = plan,
     .forward = forward,
+    .postpone = mlc_affine_postpone,
     .backward = backward,
 };

@@ -53,6 +53,7 @@ typedef struct {
     mlc_node *nodes;        /* one for each layer */
     void *values;           /* the flat vector that holds all tensors */
     size_t rows, first_row; /* how many, and where the first stands in its batch */
+    const void *upcoming;   /* a single input row that will come next, to prefetch; or NULL */
     bool training;
     uint64_t seed, batch; /* `batch` counts the training batches before this one */
 } mlc_pass;
@@ -87,6 +88,10 @@ struct mlc_layer_type {
      * call for, if this is the last layer and they are known, and otherwise 0. */
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
+    /* Optional, and tried before `backward`: returns true if it has left the layer's whole update
+     * for the next forward pass to apply. See mlc_sink_can_wait. */
+    bool (*postpone)(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
+                     const mlc_sink *sink);
     /* Optional: runs over all regions before any share of `backward` begins. */
     void (*prepare_backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* Adds to its inputs' gradients, and covers each of its parameters with one tile. The sink may

@@ -10,6 +10,8 @@
 enum { PART_COST = 400000, READING_ROWS = 8 };
 
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads) {
+    if (threads == 1)
+        return 1;
     return mlc_clamp(mlc_product(cost, rows + READING_ROWS) / PART_COST, 1, threads);
 }
 
@@ -170,8 +172,11 @@ void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
             mlc_parallel(light, activate_rows, &job);
             job.activation = NULL;
         }
-        if (job.activation || job.layer->type->prepare_backward)
+        const mlc_layer_type *type = job.layer->type;
+        if (job.activation || type->prepare_backward)
             mlc_parallel(light, prepare_part, &job);
-        mlc_parallel(job.parts, backward_part, &job);
+        if (!type->postpone ||
+            !type->postpone(job.layer, &runner->pass, share_of(&job, 0, 1), sink))
+            mlc_parallel(job.parts, backward_part, &job);
     }
 }

@@ -8,8 +8,12 @@ static bool touches(mlc_penalty penalty, size_t offset) {
 }
 
 /* Plain descent needs no gradient at all: the layer's product lands on the weights themselves. */
-static bool folds(const mlc_sink *sink, const mlc_tile *tile) {
-    return sink->stepper->rule->is_plain && !touches(sink->penalty, tile->offset);
+static bool folds(const mlc_sink *sink, size_t offset) {
+    return sink->stepper->rule->is_plain && !touches(sink->penalty, offset);
+}
+
+bool mlc_sink_can_wait(const mlc_sink *sink, size_t offset) {
+    return sink->is_followed && sink->stepper && folds(sink, offset);
 }
 
 void mlc_sink_open(const mlc_sink *sink, mlc_tile *tile, void *scratch) {
@@ -18,7 +22,7 @@ void mlc_sink_open(const mlc_sink *sink, mlc_tile *tile, void *scratch) {
     if (!sink->stepper) {
         tile->target = (mlc_block){(char *)sink->gradient + skipped, tile->stride};
         tile->add = sink->add;
-    } else if (folds(sink, tile)) {
+    } else if (folds(sink, tile->offset)) {
         tile->target = (mlc_block){(char *)sink->values + skipped, tile->stride};
         tile->scale = -sink->stepper->step.learning_rate;
         tile->add = true;
@@ -29,7 +33,7 @@ void mlc_sink_open(const mlc_sink *sink, mlc_tile *tile, void *scratch) {
 }
 
 void mlc_sink_close(const mlc_sink *sink, const mlc_tile *tile) {
-    if (!sink->stepper || folds(sink, tile))
+    if (!sink->stepper || folds(sink, tile->offset))
         return;
     const bool unbroken = tile->stride == tile->length;
     const size_t length = unbroken ? tile->lines * tile->length : tile->length;

@@ -21,6 +21,7 @@ typedef struct {
     mlc_penalty penalty;
     void *values, *gradient;
     bool add;
+    bool is_followed; /* by another update of as many rows, before anyone looks at the values */
 } mlc_sink;
 
 /* `lines` runs of `length` parameters, `stride` apart, from `offset` in the flat vector. */
@@ -35,6 +36,10 @@ typedef struct {
 /* `scratch` has MLC_TILE_BYTES, which the tile may use until it is closed. */
 void mlc_sink_open(const mlc_sink *sink, mlc_tile *tile, void *scratch);
 void mlc_sink_close(const mlc_sink *sink, const mlc_tile *tile);
+
+/* Whether a tile would be added straight to the values, and may be added as late as the next
+ * forward pass. */
+bool mlc_sink_can_wait(const mlc_sink *sink, size_t offset);
 
 /* Adds the penalties for parameters [offset, offset + count) to their own `gradient`. */
 void mlc_penalize(mlc_penalty penalty, void *gradient, const void *values, size_t offset,

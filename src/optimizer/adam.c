@@ -19,33 +19,34 @@ static const mlc_option options[] = {
     {0},
 };
 
-enum { CORRECTED_RATE, ROOT_CORRECTION };
+/* Both corrections are moved out of the loop, into the rate and epsilon. */
+enum { RATE, EPSILON };
 
 static void prepare(const void *raw, mlc_step *step) {
     const settings *self = raw;
-    step->factors[CORRECTED_RATE] = step->learning_rate / (1 - pow(self->beta1, step->number));
-    step->factors[ROOT_CORRECTION] = 1 / sqrt(1 - pow(self->beta2, step->number));
+    const double root = sqrt(1 - pow(self->beta2, step->number));
+    step->factors[RATE] = step->learning_rate * root / (1 - pow(self->beta1, step->number));
+    step->factors[EPSILON] = self->epsilon * root;
 }
 
 static void update(const void *raw, const mlc_step *step, mlc_slice slice) {
     const settings *self = raw;
-    const vec beta1 = vec_all((real)self->beta1), beta2 = vec_all((real)self->beta2);
-    const real take1 = (real)(1 - self->beta1), take2 = (real)(1 - self->beta2);
-    const vec rate = vec_all((real)step->factors[CORRECTED_RATE]);
-    const vec correction = vec_all((real)step->factors[ROOT_CORRECTION]);
-    const vec epsilon = vec_all((real)self->epsilon);
-    const real shrink = (real)(1 - step->learning_rate * self->weight_decay);
+    const vec take1 = vec_all((real)(1 - self->beta1)), take2 = vec_all((real)(1 - self->beta2));
+    const real rate = (real)step->factors[RATE], epsilon = (real)step->factors[EPSILON];
+    const real decay = (real)(step->learning_rate * self->weight_decay);
     real *weights = slice.weights, *means = slice.moments[0], *squares = slice.moments[1];
 
     for (size_t i = 0, n = slice.count; i < n; i += LANES) {
         const vec g = vec_load((const real *)slice.gradient + i, n - i);
-        const vec m = vec_fma(beta1, vec_load(means + i, n - i), take1 * g);
-        const vec v = vec_fma(beta2, vec_load(squares + i, n - i), take2 * g * g);
-        const vec direction = m / vec_fma(vec_sqrt(v), correction, epsilon);
-        const vec w = vec_fma(-rate, direction, shrink * vec_load(weights + i, n - i));
+        vec m = vec_load(means + i, n - i), v = vec_load(squares + i, n - i);
+        vec w = vec_load(weights + i, n - i);
+        m = vec_fma(take1, g - m, m);
+        v = vec_fma(take2, vec_fma(g, g, -v), v);
+        if (decay > 0)
+            w -= decay * w;
         vec_store(means + i, n - i, m);
         vec_store(squares + i, n - i, v);
-        vec_store(weights + i, n - i, w);
+        vec_store(weights + i, n - i, vec_fma(-rate * m, vec_reciprocal(vec_sqrt(v) + epsilon), w));
     }
 }
 

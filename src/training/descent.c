@@ -87,15 +87,17 @@ static void run_epoch(descent *self) {
         mlc_penalty_value(self->penalty, learner->graph.values, learner->graph.precision);
     double sum = 0;
     for (size_t done = 0; done < rows && isfinite(sum) && !fit->report->stop;) {
-        const mlc_batch batch = {fit->rows, done, mlc_min(self->batch_size, rows - done), seed};
+        const size_t count = mlc_min(self->batch_size, rows - done);
+        const bool is_last = done + count == rows;
+        const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
+        const mlc_batch batch = {fit->rows, done, count, seed, !is_last && !is_shown};
         sum += (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
         done += batch.count;
         progress->rows_done = (int64_t)done;
         progress->updates = (int64_t)learner->batches;
         progress->loss = sum / (double)done + penalty;
         progress->learning_rate = learner->stepper.step.learning_rate;
-        if (fit->callback && learner->batches % self->progress_every == 0 && done < rows &&
-            isfinite(sum))
+        if (is_shown && !is_last && isfinite(sum))
             mlc_monitor_notify(&self->monitor);
     }
 }

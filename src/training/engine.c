@@ -51,6 +51,12 @@ static void read_part(void *context, size_t part, size_t parts) {
         &at->work->batch.rows->data->x, picks_of(at, range), precision, scratch_of(at, part));
 }
 
+static bool borrow(mlc_block *block, const stage *at, mlc_range range) {
+    const mlc_learner *learner = at->work->engine->learner;
+    return mlc_pipeline_borrow(block, &learner->inputs, &at->work->batch.rows->data->x,
+                               picks_of(at, range), learner->graph.precision);
+}
+
 /* Runs rows [first, first + count) of the batch forward. */
 static void forward(stage *at, size_t first, size_t count) {
     const mlc_learner *learner = at->work->engine->learner;
@@ -61,9 +67,11 @@ static void forward(stage *at, size_t first, size_t count) {
     runner->pass.seed = at->work->batch.seed;
     runner->pass.batch = learner->batches;
 
-    mlc_block *input = &runner->pass.nodes[0].value;
-    if (!mlc_pipeline_borrow(input, &learner->inputs, &at->work->batch.rows->data->x,
-                             picks_of(at, (mlc_range){0, count}), learner->graph.precision)) {
+    mlc_block *input = &runner->pass.nodes[0].value, next = {0};
+    if (count == 1 && at->work->batch.is_followed)
+        borrow(&next, at, (mlc_range){1, 2});
+    runner->pass.upcoming = next.data;
+    if (!borrow(input, at, (mlc_range){0, count})) {
         *input = runner->input;
         mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.columns, count,
                                      mlc_min(count, runner->threads)),
@@ -123,12 +131,12 @@ static void run_lane(void *context, size_t part, size_t parts) {
     mlc_lane *lane = &job->engine->lanes[part];
     const mlc_range range = mlc_cut(job->batch.count, 1, part, parts);
     const size_t step = mlc_even_step(range.end - range.begin, job->engine->block);
-    mlc_sink sink = {learner->graph.precision,
-                     job->updates ? &learner->stepper : NULL,
-                     job->penalty,
-                     learner->graph.values,
-                     lane->gradient,
-                     false};
+    mlc_sink sink = {.precision = learner->graph.precision,
+                     .stepper = job->updates ? &learner->stepper : NULL,
+                     .penalty = job->penalty,
+                     .values = learner->graph.values,
+                     .gradient = lane->gradient,
+                     .is_followed = job->batch.is_followed};
     stage at = {job, lane, NULL};
     lane->loss = 0;
     for (size_t first = range.begin; first < range.end; first += step) {
@@ -162,14 +170,14 @@ static double run_lanes(work *job) {
 }
 
 void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visit, void *context) {
-    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0}, (mlc_penalty){0});
+    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0, false}, (mlc_penalty){0});
     job.visit = visit;
     job.context = context;
     run_lanes(&job);
 }
 
 double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows) {
-    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0}, (mlc_penalty){0});
+    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0, false}, (mlc_penalty){0});
     return run_lanes(&job);
 }
 

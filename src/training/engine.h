@@ -50,6 +50,7 @@ typedef struct {
     const mlc_rows *rows;
     size_t first, count;
     uint64_t seed;
+    bool is_followed; /* at once, by the update of another batch */
 } mlc_batch;
 
 /* Runs all rows forward for prediction. Each lane then calls `visit` for each of its blocks, whose

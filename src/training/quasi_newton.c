@@ -88,7 +88,7 @@ static void install(const problem *self, const double *v) {
 /* Every evaluation counts as the first batch, so running statistics are those of the last point. */
 static double objective_here(const problem *self) {
     const mlc_fit *fit = self->fit;
-    return mlc_engine_gradient(fit->engine, (mlc_batch){fit->rows, 0, fit->rows->count, 0},
+    return mlc_engine_gradient(fit->engine, (mlc_batch){fit->rows, 0, fit->rows->count, 0, false},
                                self->penalty) +
            mlc_penalty_value(self->penalty, self->graph->values, self->graph->precision);
 }

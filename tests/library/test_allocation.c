@@ -77,7 +77,7 @@ TEST(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass) {
 TEST(memory_does_not_grow_with_the_batch) {
     size_t taken[2];
     for (size_t c = 0; c < 2; c++) {
-        const mlc_dataset *data = noise(c ? 50000 : 5000, 20);
+        const mlc_dataset *data = noise(c ? 150000 : 30000, 20);
         mlc_model *model =
             model_of("network", "epochs=1 batch_size=all threads=2", "dense units=64; dense");
         const size_t before = bytes;

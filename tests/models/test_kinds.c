@@ -15,9 +15,9 @@ typedef struct {
 static void for_each_kind(void (*check)(subject)) {
     for (const mlc_component *const *kind = mlc_kinds; *kind; kind++) {
         const bool layered = ((const mlc_kind *)*kind)->takes_layers;
-        subject self = {model_of((*kind)->name, layered ? "epochs=300" : "",
-                                 layered ? "dense units=16 activation=relu; dense" : ""),
-                        normals(ROWS * COLUMNS), normals(ROWS), normals(ROWS), NULL};
+        subject self = {
+            model_of((*kind)->name, "", layered ? "dense units=16 activation=relu; dense" : ""),
+            normals(ROWS * COLUMNS), normals(ROWS), normals(ROWS), NULL};
         for (size_t i = 0; i < ROWS; i++) {
             self.y[i] = (double)(i % 2);
             self.x[i * COLUMNS] = self.x[i * COLUMNS] / 10 + (i % 2 ? 2 : -2);
