@@ -36,24 +36,25 @@ void *mlc_frame_scratch(const mlc_frame *frame, mlc_arena *arena, size_t count) 
     return mlc_take(arena, count, frame->problem->scratch_per_row);
 }
 
-mlc_rows mlc_frame_read(const mlc_frame *frame, size_t first, size_t count, void *scratch) {
+mlc_frame_rows mlc_frame_read(const mlc_frame *frame, size_t first, size_t count, void *scratch) {
     const mlc_regression *problem = frame->problem;
     const mlc_regression_rows rows = problem->read(problem->source, first, count, scratch);
-    return (mlc_rows){.x = {rows.x, rows.x_stride, count, problem->columns},
-                      .y = {rows.y + frame->first_target, rows.y_stride, count, frame->targets},
-                      .weights = rows.weights,
-                      .in_place = rows.in_place};
+    return (mlc_frame_rows){
+        .x = {rows.x, rows.x_stride, count, problem->columns},
+        .y = {rows.y + frame->first_target, rows.y_stride, count, frame->targets},
+        .weights = rows.weights,
+        .in_place = rows.in_place};
 }
 
-void mlc_frame_roots(const mlc_frame *frame, const mlc_rows *rows, double *roots) {
+void mlc_frame_roots(const mlc_frame *frame, const mlc_frame_rows *rows, double *roots) {
     const double root_scale = frame->root_scale;
     for (size_t i = 0; i < rows->x.rows; i++)
         roots[i] = rows->weights ? sqrt(rows->weights[i]) * root_scale : 1;
 }
 
-void mlc_frame_pack(const mlc_frame *frame, const mlc_rows *rows, mlc_columns target,
+void mlc_frame_pack(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_columns target,
                     double *roots) {
-    const mlc_table y = rows->y;
+    const mlc_row_view y = rows->y;
     const double ones = frame->scale[0];
     mlc_frame_roots(frame, rows, roots);
     frame->loops->pack((mlc_block){target.data + 1, target.stride}, rows->x, frame->shift + 1,
@@ -108,7 +109,7 @@ typedef struct {
 
 /* Adds rows to the summary of the columns that begin at `at`. The mean starts from the first row
  * and moves by differences, so it is exact for a constant column. */
-static void summarize(const mlc_frame *frame, const tally *seen, size_t at, mlc_table rows,
+static void summarize(const mlc_frame *frame, const tally *seen, size_t at, mlc_row_view rows,
                       const double *share) {
     const mlc_summary all = seen->summary;
     const mlc_summary summary = {all.mean + at, all.lowest + at, all.highest + at};
@@ -126,7 +127,7 @@ static void survey_part(void *context, size_t part, size_t parts) {
     for (size_t run = runs.begin; run < runs.end; run++) {
         const size_t first = run * job->spacing;
         const size_t count = mlc_min(RUN_ROWS, frame->problem->rows - first);
-        const mlc_rows rows = mlc_frame_read(frame, first, count, seen.scratch);
+        const mlc_frame_rows rows = mlc_frame_read(frame, first, count, seen.scratch);
         double share[RUN_ROWS], weight = seen.weight;
         for (size_t i = 0; i < count; i++)
             weight += share[i] = rows.weights ? rows.weights[i] : 1;
@@ -143,7 +144,7 @@ static void survey_part(void *context, size_t part, size_t parts) {
 /* The other's mean and bounds count as three rows, the first with all of its weight. */
 static void merge(const mlc_frame *frame, tally *all, const tally *other) {
     const double share[3] = {other->weight / (all->weight + other->weight)};
-    summarize(frame, all, 0, (mlc_table){other->summary.mean, frame->width, 3, frame->width},
+    summarize(frame, all, 0, (mlc_row_view){other->summary.mean, frame->width, 3, frame->width},
               share);
     all->weight += other->weight;
     all->weighted |= other->weighted;

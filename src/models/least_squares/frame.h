@@ -42,25 +42,25 @@ typedef struct {
 
 /* Some consecutive rows, as the caller gave them. */
 typedef struct {
-    mlc_table x, y;
+    mlc_row_view x, y;
     const double *weights;
     bool in_place;
-} mlc_rows;
+} mlc_frame_rows;
 
 /* Sets the shifts and scales, from a sample of the rows if that may do. MLC_ERROR_DATA: a value in
  * those rows is not finite. */
 mlc_status mlc_frame_survey(mlc_frame *frame, bool sample, mlc_error *error);
 
 /* `scratch` comes from mlc_frame_scratch for at least `count` rows. */
-mlc_rows mlc_frame_read(const mlc_frame *frame, size_t first, size_t count, void *scratch);
+mlc_frame_rows mlc_frame_read(const mlc_frame *frame, size_t first, size_t count, void *scratch);
 void *mlc_frame_scratch(const mlc_frame *frame, mlc_arena *arena, size_t count);
 
 /* roots[rows] = sqrt(weight), scaled. */
-void mlc_frame_roots(const mlc_frame *frame, const mlc_rows *rows, double *roots);
+void mlc_frame_roots(const mlc_frame *frame, const mlc_frame_rows *rows, double *roots);
 
 /* Writes these rows of A as the columns of target[width][rows], which needs a cache line to spare
  * at its end, and their roots too. */
-void mlc_frame_pack(const mlc_frame *frame, const mlc_rows *rows, mlc_columns target,
+void mlc_frame_pack(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_columns target,
                     double *roots);
 
 /* The penalty is sum_j mlc_frame_penalty(j) v[j]^2. It also holds v[j] at 0 where the scale is. */

@@ -20,7 +20,7 @@ size_t mlc_gram_depth(size_t size) {
 }
 
 void mlc_gram_add_block(mlc_columns gram, mlc_columns block, size_t size, size_t depth,
-                        mlc_table coming) {
+                        mlc_row_view coming) {
     if (!by_strips(size)) {
         mlc_add_gram(gram, block, MLC_PLAIN, size, depth);
         return;

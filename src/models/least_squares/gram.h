@@ -11,7 +11,7 @@ size_t mlc_gram_depth(size_t size);
  * mlc_take_columns, and entries below the triangle may change. `coming` is what the next block will
  * be made from, or has no rows; it is fetched meanwhile, so that memory and arithmetic overlap. */
 void mlc_gram_add_block(mlc_columns gram, mlc_columns block, size_t size, size_t depth,
-                        mlc_table coming);
+                        mlc_row_view coming);
 
 /* The triangle of gram[size][size] += that of other. */
 void mlc_gram_merge(mlc_columns gram, mlc_columns other, size_t size);

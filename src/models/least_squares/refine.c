@@ -68,8 +68,8 @@ bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
     return true;
 }
 
-void mlc_residuals(const mlc_frame *frame, const mlc_rows *rows, size_t target, const double *v,
-                   mlc_pairs r) {
+void mlc_residuals(const mlc_frame *frame, const mlc_frame_rows *rows, size_t target,
+                   const double *v, mlc_pairs r) {
     const double scale = frame->scale[frame->size + target];
     for (size_t i = 0; i < rows->y.rows; i++) {
         r.high[i] = rows->y.data[i * rows->y.stride + target] * scale;
@@ -78,11 +78,11 @@ void mlc_residuals(const mlc_frame *frame, const mlc_rows *rows, size_t target, 
     frame->loops->subtract_fit(r, rows->x, frame->scale + 1, v);
 }
 
-void mlc_correlate(const mlc_frame *frame, mlc_table x, mlc_pairs r, mlc_pairs sums) {
-    frame->loops->correlate(sums, (mlc_table){frame->scale, 0, x.rows, 1}, NULL, r);
+void mlc_correlate(const mlc_frame *frame, mlc_row_view x, mlc_pairs r, mlc_pairs sums) {
+    frame->loops->correlate(sums, (mlc_row_view){frame->scale, 0, x.rows, 1}, NULL, r);
     for (size_t i = 0; i < x.rows; i += CORRELATED_ROWS) {
-        const mlc_table some = {x.data + i * x.stride, x.stride,
-                                mlc_min(CORRELATED_ROWS, x.rows - i), x.columns};
+        const mlc_row_view some = {x.data + i * x.stride, x.stride,
+                                   mlc_min(CORRELATED_ROWS, x.rows - i), x.columns};
         frame->loops->correlate(mlc_pairs_from(sums, 1), some, frame->scale + 1,
                                 mlc_pairs_from(r, i));
     }
@@ -91,7 +91,7 @@ void mlc_correlate(const mlc_frame *frame, mlc_table x, mlc_pairs r, mlc_pairs s
 /* The shifts act as one more row, whose residual is minus the sum of all the others. */
 void mlc_shift_sums(const mlc_frame *frame, mlc_pairs sums) {
     double high = -sums.high[0], low = -sums.low[0];
-    frame->loops->correlate(sums, (mlc_table){frame->shift, 0, 1, frame->size}, frame->scale,
+    frame->loops->correlate(sums, (mlc_row_view){frame->shift, 0, 1, frame->size}, frame->scale,
                             (mlc_pairs){&high, &low});
 }
 

@@ -35,11 +35,11 @@ bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
                 const double *correction, double *v);
 
 /* r[rows] = y scale - the fit of v, unweighted. */
-void mlc_residuals(const mlc_frame *frame, const mlc_rows *rows, size_t target, const double *v,
-                   mlc_pairs r);
+void mlc_residuals(const mlc_frame *frame, const mlc_frame_rows *rows, size_t target,
+                   const double *v, mlc_pairs r);
 
 /* sums[size] += [1 | x scale]^T r. */
-void mlc_correlate(const mlc_frame *frame, mlc_table x, mlc_pairs r, mlc_pairs sums);
+void mlc_correlate(const mlc_frame *frame, mlc_row_view x, mlc_pairs r, mlc_pairs sums);
 
 /* Turns such sums into those for [1 | x - shift] scale, rounded in sums.high. */
 void mlc_shift_sums(const mlc_frame *frame, mlc_pairs sums);

@@ -5,11 +5,11 @@
 
 enum { ROWS_AHEAD = 16 };
 
-VEC_INLINE vec load_row(mlc_table x, size_t row, size_t column) {
+VEC_INLINE vec load_row(mlc_row_view x, size_t row, size_t column) {
     return vec_load(x.data + row * x.stride + column, x.columns - column);
 }
 
-static void summarize(mlc_summary summary, mlc_table x, const double *share) {
+static void summarize(mlc_summary summary, mlc_row_view x, const double *share) {
     for (size_t j = 0; j < x.columns; j += LANES) {
         const size_t left = x.columns - j;
         const vec mean = vec_load(summary.mean + j, left);
@@ -33,7 +33,7 @@ VEC_INLINE vec framed(const double *row, const double *shift, const double *scal
 
 /* Stores that straddle cache lines are slow. So the first vector of a long row is followed by an
  * overlapping one that is aligned. */
-static void pack(mlc_block target, mlc_table x, const double *shift, const double *scale,
+static void pack(mlc_block target, mlc_row_view x, const double *shift, const double *scale,
                  const double *factor) {
     const size_t head = x.columns < 4 * LANES ? 0 : -(uintptr_t)target.data / sizeof(real) % LANES;
     const size_t left = (x.columns - head) % LANES, tail = x.columns - left;
@@ -112,7 +112,7 @@ VEC_INLINE void prefetch(const double *array, size_t index) {
 
 /* Each lane takes a row, so that no sum has to cross lanes. The processor cannot foresee that order
  * of reading, so later rows are fetched in the order of memory. */
-static void subtract_fit(mlc_pairs r, mlc_table x, const double *scale, const double *v) {
+static void subtract_fit(mlc_pairs r, mlc_row_view x, const double *scale, const double *v) {
     for (size_t i = 0; i < x.rows; i += LANES) {
         const size_t rows = x.rows - i;
         pair sum = pair_plus(pair_load(r, i, rows), (pair){.high = vec_all(-v[0])});
@@ -140,7 +140,7 @@ static void multiply(mlc_pairs r, const double *factor, size_t count) {
                    pair_times(pair_load(r, i, count - i), vec_load(factor + i, count - i)));
 }
 
-static void correlate(mlc_pairs sums, mlc_table x, const double *scale, mlc_pairs r) {
+static void correlate(mlc_pairs sums, mlc_row_view x, const double *scale, mlc_pairs r) {
     for (size_t j = 0; j < x.columns; j += LANES) {
         const size_t left = x.columns - j;
         const vec column_scale = scale ? vec_load(scale + j, left) : vec_all(1);

@@ -119,7 +119,7 @@ static void measure_part(void *context, size_t part, size_t parts) {
     const mlc_range range = mlc_cut(frame->problem->rows, BLOCK_ROWS, part, parts);
     for (size_t first = range.begin; first < range.end; first += BLOCK_ROWS) {
         const size_t count = mlc_min(BLOCK_ROWS, range.end - first);
-        const mlc_rows rows = mlc_frame_read(frame, first, count, own->scratch);
+        const mlc_frame_rows rows = mlc_frame_read(frame, first, count, own->scratch);
         for (size_t i = 0; rows.weights && i < count; i++)
             weights[i] = rows.weights[i] * frame->root_scale * frame->root_scale;
         for (size_t t = 0; t < frame->targets; t++) {
@@ -145,7 +145,7 @@ static void merge(const pass *job, size_t parts, size_t target) {
         job->tallies->squared_errors[target] += other->squared_errors[target];
         const double *halves[] = {other->sums.high + at, other->sums.low + at};
         for (size_t half = 0; half < 2; half++)
-            frame->loops->correlate(sums, (mlc_table){halves[half], 0, 1, frame->size}, NULL,
+            frame->loops->correlate(sums, (mlc_row_view){halves[half], 0, 1, frame->size}, NULL,
                                     (mlc_pairs){&one, &(double){0}});
     }
 }

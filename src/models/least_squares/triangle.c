@@ -38,13 +38,13 @@ static void reduce_part(void *context, size_t part, size_t parts) {
     const mlc_range range = mlc_cut(frame->problem->rows, 1, part, parts);
     for (size_t first = range.begin; first < range.end; first += job->block_rows) {
         const size_t count = mlc_min(job->block_rows, range.end - first);
-        const mlc_rows rows = mlc_frame_read(frame, first, count, space->scratch);
+        const mlc_frame_rows rows = mlc_frame_read(frame, first, count, space->scratch);
         mlc_frame_pack(frame, &rows, space->block, space->roots);
         if (job->by_qr) {
             mlc_transpose(space->transposed, space->block, frame->width, count);
             mlc_qr_append(space->triangle, frame->width, space->transposed, count, space->work);
         } else {
-            mlc_table coming = rows.x;
+            mlc_row_view coming = rows.x;
             coming.rows = rows.in_place ? mlc_min(count, range.end - first - count) : 0;
             coming.data += coming.rows ? count * coming.stride : 0;
             mlc_gram_add_block(space->triangle, space->block, frame->width, count, coming);

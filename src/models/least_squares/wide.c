@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     mlc_frame frame; /* for Cholesky, all columns share one scale */
-    mlc_rows rows;
+    mlc_frame_rows rows;
     size_t count;         /* of rows */
     double *roots;        /* [rows] */
     double ridge;         /* the diagonal of sqrt(l2) I, scaled */
@@ -56,8 +56,8 @@ typedef struct {
     target_space *target_spaces;
 } solver;
 
-static mlc_table some_columns(const solver *self, size_t first, size_t count) {
-    return (mlc_table){self->rows.x.data + first, self->rows.x.stride, self->count, count};
+static mlc_row_view some_columns(const solver *self, size_t first, size_t count) {
+    return (mlc_row_view){self->rows.x.data + first, self->rows.x.stride, self->count, count};
 }
 
 /* target[rows][count] = the columns of X from `first` on, by way of panel[count][rows]. */
@@ -246,7 +246,7 @@ static double solve_left(const solver *self, const target_space *space) {
 static void solve_target(const solver *self, size_t target, const target_space *space) {
     const mlc_frame *frame = &self->frame;
     const size_t rows = self->count, size = frame->size;
-    const mlc_table y = self->rows.y;
+    const mlc_row_view y = self->rows.y;
     double *v = self->solution->v + target * size, *e = space->e;
     for (size_t i = 0; i < rows; i++)
         space->left[i] = (y.data[i * y.stride + target] - frame->shift[size + target]) *
