@@ -58,7 +58,8 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
     if (training->shuffle && per_epoch > 1)
         MLC_TRY(mlc_rows_list(fit->rows, fit->arena, error));
-    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, epochs, error));
+    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, epochs, automatic ? self->most_idle_epochs : 0,
+                              error));
     MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
                                   graph->precision, error));
 

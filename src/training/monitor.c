@@ -4,29 +4,21 @@
 #include <math.h>
 #include <string.h>
 
-enum { DEFAULT_PATIENCE = 10 };
-
 static size_t bytes_of(const mlc_graph *graph) {
     return graph->size * mlc_real_size(graph->precision);
 }
 
-/* Unasked, only an open-ended descent stops early: L-BFGS is chosen to reach the optimum. */
-static int64_t patience_of(const mlc_training *training) {
-    if (training->patience != MLC_WORD)
-        return training->patience;
-    return training->epochs == MLC_WORD && training->method == MLC_BY_DESCENT ? DEFAULT_PATIENCE
-                                                                              : 0;
-}
-
 mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t epochs,
-                             mlc_error *error) {
+                             int64_t auto_patience, mlc_error *error) {
+    const int64_t patience =
+        fit->training->patience == MLC_WORD ? auto_patience : fit->training->patience;
     *monitor = (mlc_monitor){
         .fit = fit,
         .progress = {.epochs = epochs,
                      .rows = (int64_t)fit->rows->count,
                      .learning_rate = NAN,
                      .validation_loss = NAN},
-        .patience = fit->validation ? patience_of(fit->training) : 0,
+        .patience = fit->validation ? patience : 0,
         .best_loss = INFINITY,
     };
     if (monitor->patience &&

@@ -11,8 +11,9 @@ typedef struct {
     void *best_values;
 } mlc_monitor;
 
+/* `auto_patience` stands in for patience=auto. */
 mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t epochs,
-                             mlc_error *error);
+                             int64_t auto_patience, mlc_error *error);
 
 /* Shows the progress to the callback. These two set report->stop if the fit should end. */
 void mlc_monitor_notify(mlc_monitor *monitor);

@@ -129,7 +129,7 @@ mlc_status mlc_fit_by_lbfgs(const mlc_fit *fit, bool whitening, mlc_error *error
     double *v = mlc_take(fit->arena, graph->trained, sizeof *v);
     if (!v)
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
-    MLC_TRY(mlc_monitor_begin(&self.monitor, fit, limits.iterations, error));
+    MLC_TRY(mlc_monitor_begin(&self.monitor, fit, limits.iterations, 0, error));
     if (whitening)
         MLC_TRY(prepare_whitening(&self, error));
     convert(v, MLC_FLOAT64, graph->values, graph->precision, graph->trained);

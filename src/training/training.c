@@ -24,9 +24,10 @@ const mlc_option mlc_iteration_options[] = {
                "the gradient is this small; 0 turns it off."),
     MLC_NUMBER(mlc_training, validation_fraction, "0", "[0, 1)",
                "The share of each class, or of all rows, to hold out for validation."),
-    MLC_INTEGER(mlc_training, patience, "auto", "[0, inf) auto",
-                "Stop after this many epochs without a better validation loss, and keep the best "
-                "weights; 0 turns it off, and auto is 10 for an update rule with epochs=auto."),
+    MLC_INTEGER(
+        mlc_training, patience, "auto", "[0, inf) auto",
+        "Stop after this many epochs without a better validation loss, and keep the best weights; "
+        "0 turns it off, and so does auto unless an update rule runs with epochs=auto."),
     MLC_CHOICE(mlc_training, init, "auto", "auto he glorot lecun zeros",
                "The first weights; auto is he before a rectifier, otherwise glorot."),
     {0},

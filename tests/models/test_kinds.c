@@ -43,8 +43,8 @@ static void learn_and_clone(subject self) {
                      mlc_model_history(self.model, "loss", NULL));
     all_near(predictions_of(clone, self.data, ROWS, 1),
              predictions_of(self.model, self.data, ROWS, 1), ROWS, 0);
-    ok(mlc_model_fit(clone, self.data, NULL, &fault));
-    ok(mlc_model_fit(unfitted, self.data, NULL, &fault));
+    ok(mlc_model_fit(clone, self.data, self.data, &fault));
+    ok(mlc_model_fit(unfitted, self.data, self.data, &fault));
     assert_true(same_bits(clone, self.model) && same_bits(unfitted, self.model));
 }
 

@@ -49,7 +49,7 @@ TEST(the_best_epochs_weights_and_statistics_are_kept) {
 
     const char *const options[] = {"epochs=10 patience=5", "epochs=40 patience=5", "epochs=default",
                                    "epochs=10"};
-    const int64_t epochs[] = {10, 13, 18, 10};
+    const int64_t epochs[] = {10, 13, 8 + 1000 / 2, 10};
     for (size_t c = 0; c < COUNT(options); c++) {
         mlc_model *model = clone_of(eighth);
         ok(mlc_model_set(model, options[c], &fault));
