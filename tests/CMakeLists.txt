@@ -59,3 +59,21 @@ if(NOT APPLE)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/check_exports.sh $<TARGET_FILE:mlcore>
                    ${PROJECT_SOURCE_DIR}/include/mlcore)
 endif()
+
+# A locale with a decimal comma, for base/options, which skips that test without it.
+execute_process(COMMAND localedef -i de_DE -f UTF-8 ${CMAKE_CURRENT_BINARY_DIR}/de_DE.UTF-8
+                OUTPUT_QUIET ERROR_QUIET)
+set_tests_properties(base/options PROPERTIES ENVIRONMENT LOCPATH=${CMAKE_CURRENT_BINARY_DIR})
+
+find_package(Python3 REQUIRED)
+add_test(NAME docs/examples
+         COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_examples.py
+                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER}
+                 $<IF:$<BOOL:${MLCORE_SANITIZE}>,-fsanitize=${MLCORE_SANITIZE},-pedantic>)
+
+add_executable(print_options docs/print_options.c)
+target_link_libraries(print_options PRIVATE mlcore)
+set(make_options Python3::Interpreter ${PROJECT_SOURCE_DIR}/docs/make_options.py
+                 $<TARGET_FILE:print_options> ${PROJECT_SOURCE_DIR}/docs/options.md)
+add_custom_target(options_page COMMAND ${make_options} DEPENDS print_options)
+add_test(NAME docs/options COMMAND ${make_options} --check)
