@@ -24,20 +24,28 @@ typedef struct mlc_array {
     int64_t strides[MLC_MAX_RANK];
 } mlc_array;
 
+/* Tells GCC that making a view reads nothing, so that an output buffer need not be initialised. */
+#if defined(__GNUC__) && __GNUC__ >= 11
+#define MLC_VIEW __attribute__((access(none, 1)))
+#else
+#define MLC_VIEW
+#endif
+
 /* These make contiguous, row-major views. They cannot fail: a view is checked where it is used. */
-MLC_API mlc_array mlc_array_of(const void *data, mlc_type type, int32_t rank, const int64_t *shape);
+MLC_API MLC_VIEW mlc_array mlc_array_of(const void *data, mlc_type type, int32_t rank,
+                                        const int64_t *shape);
 
-MLC_API mlc_array mlc_vector_f32(const float *data, int64_t length);
-MLC_API mlc_array mlc_vector_f64(const double *data, int64_t length);
-MLC_API mlc_array mlc_vector_i32(const int32_t *data, int64_t length);
-MLC_API mlc_array mlc_vector_i64(const int64_t *data, int64_t length);
-MLC_API mlc_array mlc_vector_u8(const uint8_t *data, int64_t length);
+MLC_API MLC_VIEW mlc_array mlc_vector_f32(const float *data, int64_t length);
+MLC_API MLC_VIEW mlc_array mlc_vector_f64(const double *data, int64_t length);
+MLC_API MLC_VIEW mlc_array mlc_vector_i32(const int32_t *data, int64_t length);
+MLC_API MLC_VIEW mlc_array mlc_vector_i64(const int64_t *data, int64_t length);
+MLC_API MLC_VIEW mlc_array mlc_vector_u8(const uint8_t *data, int64_t length);
 
-MLC_API mlc_array mlc_matrix_f32(const float *data, int64_t rows, int64_t columns);
-MLC_API mlc_array mlc_matrix_f64(const double *data, int64_t rows, int64_t columns);
-MLC_API mlc_array mlc_matrix_i32(const int32_t *data, int64_t rows, int64_t columns);
-MLC_API mlc_array mlc_matrix_i64(const int64_t *data, int64_t rows, int64_t columns);
-MLC_API mlc_array mlc_matrix_u8(const uint8_t *data, int64_t rows, int64_t columns);
+MLC_API MLC_VIEW mlc_array mlc_matrix_f32(const float *data, int64_t rows, int64_t columns);
+MLC_API MLC_VIEW mlc_array mlc_matrix_f64(const double *data, int64_t rows, int64_t columns);
+MLC_API MLC_VIEW mlc_array mlc_matrix_i32(const int32_t *data, int64_t rows, int64_t columns);
+MLC_API MLC_VIEW mlc_array mlc_matrix_i64(const int64_t *data, int64_t rows, int64_t columns);
+MLC_API MLC_VIEW mlc_array mlc_matrix_u8(const uint8_t *data, int64_t rows, int64_t columns);
 
 #ifdef __cplusplus
 }
