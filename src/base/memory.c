@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
 /* Lies just before the aligned memory. */
 typedef struct {
     void *block; /* as calloc gave it */
@@ -24,12 +30,14 @@ void *mlc_allocate(size_t count, size_t size) {
     if (bytes > largest || bytes > PTRDIFF_MAX)
         return NULL;
     /* Whole lines, so that two threads' buffers never share one. */
-    char *block = calloc(1, mlc_round_up(bytes, MLC_CACHE_LINE) + sizeof(header) + MLC_CACHE_LINE);
+    const size_t whole = mlc_round_up(bytes, MLC_CACHE_LINE) + sizeof(header) + MLC_CACHE_LINE;
+    char *block = calloc(1, whole);
     if (!block)
         return NULL;
     char *memory = block + sizeof(header);
     memory += -(uintptr_t)memory % MLC_CACHE_LINE;
     header_of(memory)->block = block;
+    ASAN_POISON_MEMORY_REGION(memory + bytes, (size_t)(block + whole - memory) - bytes);
     return memory;
 }
 

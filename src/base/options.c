@@ -14,7 +14,14 @@ static size_t place_of(const mlc_options *options, mlc_text key) {
     return i;
 }
 
-static mlc_status parse_text(mlc_options *options, const char *text, bool is_default,
+static bool is_reset(const mlc_given *given) {
+    return mlc_text_is(given->value, "default");
+}
+
+/* A key that is already there gives way only to DEFAULTS, and only if it says "default". */
+typedef enum { USER, EARLIER, DEFAULTS } origin;
+
+static mlc_status parse_text(mlc_options *options, const char *text, origin source,
                              mlc_error *error) {
     while (text && *(text += strspn(text, SPACES))) {
         const mlc_text word = {text, strcspn(text, SPACES)};
@@ -25,15 +32,19 @@ static mlc_status parse_text(mlc_options *options, const char *text, bool is_def
             return MLC_FAIL(error, MLC_ERROR_OPTION,
                             "\"%.*s\" is not of the form key=value, with no space around the =",
                             MLC_SHOW(word));
-        if (place_of(options, key) < options->count) {
-            if (is_default)
-                continue;
-            return MLC_FAIL(error, MLC_ERROR_OPTION, "option %.*s is given twice", MLC_SHOW(key));
+        const size_t place = place_of(options, key);
+        if (place < options->count) {
+            if (source == USER)
+                return MLC_FAIL(error, MLC_ERROR_OPTION, "option %.*s is given twice",
+                                MLC_SHOW(key));
+            if (source == DEFAULTS && is_reset(&options->given[place]))
+                options->given[place] = (mlc_given){.key = key, .value = value, .is_default = true};
+            continue;
         }
         if (options->count == MLC_MAX_OPTIONS)
             return MLC_FAIL(error, MLC_ERROR_OPTION, "more than %d options", MLC_MAX_OPTIONS);
-        options->given[options->count++] =
-            (mlc_given){.key = key, .value = value, .is_default = is_default, .distance = SIZE_MAX};
+        options->given[options->count++] = (mlc_given){
+            .key = key, .value = value, .is_default = source == DEFAULTS, .distance = SIZE_MAX};
     }
     return MLC_OK;
 }
@@ -41,8 +52,8 @@ static mlc_status parse_text(mlc_options *options, const char *text, bool is_def
 mlc_status mlc_options_parse(mlc_options *options, const char *text, const char *defaults,
                              mlc_error *error) {
     options->count = 0;
-    MLC_TRY(parse_text(options, text, false, error));
-    return parse_text(options, defaults, true, error);
+    MLC_TRY(parse_text(options, text, USER, error));
+    return parse_text(options, defaults, DEFAULTS, error);
 }
 
 /* `values` begins with an interval such as "[0, 1)". */
@@ -124,7 +135,7 @@ mlc_status mlc_options_read(mlc_options *options, const mlc_option *table, void 
         mlc_text value = mlc_text_of(option->initial);
         if (place < options->count) {
             options->given[place].read = true;
-            value = options->given[place].value;
+            value = is_reset(&options->given[place]) ? value : options->given[place].value;
         }
         MLC_TRY(store(option, value, (char *)settings + option->offset, error));
     }
@@ -161,15 +172,10 @@ mlc_status mlc_options_choose(mlc_options *options, const char *key, mlc_text na
     return MLC_OK;
 }
 
-bool mlc_options_has(const mlc_options *options, const char *key) {
-    const size_t place = place_of(options, mlc_text_of(key));
-    return place < options->count && !options->given[place].is_default;
-}
-
 mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error) {
     for (const mlc_given *given = options->given; given < options->given + options->count;
          given++) {
-        if (given->read || given->is_default)
+        if (given->read || given->is_default || (given->unused_by && is_reset(given)))
             continue;
         if (given->unused_by)
             return MLC_FAIL(error, MLC_ERROR_OPTION, "option %.*s has no effect with %s=%s",
@@ -185,14 +191,14 @@ mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error) {
 mlc_status mlc_options_merge(char **merged, const char *base, const char *changes,
                              mlc_error *error) {
     mlc_options options;
-    MLC_TRY(mlc_options_parse(&options, changes, base, error));
+    MLC_TRY(mlc_options_parse(&options, changes, NULL, error));
+    MLC_TRY(parse_text(&options, base, EARLIER, error));
     char *end = *merged =
         mlc_allocate((base ? strlen(base) : 0) + (changes ? strlen(changes) : 0) + 3, 1);
     if (!end)
         return MLC_OUT_OF_MEMORY(error, "the options");
     for (const mlc_given *given = options.given; given < options.given + options.count; given++) {
-        if (mlc_text_is(given->value, "default"))
-            continue;
+
         const size_t length = given->key.length + 1 + given->value.length;
         memcpy(end, given->key.start, length);
         end[length] = ' ';

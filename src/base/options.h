@@ -1,7 +1,7 @@
 /* Options: "key=value" text, read strictly against one table per component.
  *
  * The text is parsed once. Each component that the settings call for then reads its own table from
- * it, and mlc_options_finish refuses whatever nobody read. */
+ * it, and mlc_options_finish refuses whatever nobody read. "key=default" counts as not given. */
 #pragma once
 
 #include "base/text.h"
@@ -88,12 +88,9 @@ mlc_status mlc_options_choose(mlc_options *options, const char *key, mlc_text na
                               const mlc_component *const *list, const mlc_component **chosen,
                               mlc_settings *settings, mlc_error *error);
 
-/* Whether the user set it. */
-bool mlc_options_has(const mlc_options *options, const char *key);
-
 mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error);
 
-/* The text of `base` overridden by `changes`, where key=default removes a key. Either may be NULL.
+/* The text of `base` overridden by `changes`. Either may be NULL.
  * The caller frees *merged. */
 mlc_status mlc_options_merge(char **merged, const char *base, const char *changes,
                              mlc_error *error);

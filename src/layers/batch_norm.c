@@ -30,6 +30,7 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     layer->tensors[SHIFT] = mlc_tensor_vector("shift", MLC_OFFSETS, width, 0);
     layer->tensors[MEAN] = mlc_tensor_vector("mean", MLC_STATE, width, 0);
     layer->tensors[VARIANCE] = mlc_tensor_vector("variance", MLC_STATE, width, 1);
+    layer->tensors[VARIANCE].is_a_square = true;
     layer->tensor_count = 4;
     layer->memo_size = 2 * mlc_round_up(width, MLC_PAD);
     layer->cost = 32 * width;
@@ -72,7 +73,8 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     const settings *self = (const settings *)&layer->settings;
     const mlc_block x = pass->nodes[layer->inputs[0]].value, y = mlc_node_of(layer, pass)->value;
     const size_t rows = pass->rows;
-    const real take = (real)fmax(self->momentum, 1 / ((double)pass->batch + 1));
+    const real take =
+        (real)fmax(self->momentum, pass->state_is_settled ? 0 : 1 / ((double)pass->batch + 1));
     for (size_t j = region.columns.begin, n = region.columns.end; j < n; j += LANES) {
         real *running_mean = tensor_at(layer, pass, MEAN, j);
         real *running_variance = tensor_at(layer, pass, VARIANCE, j);
@@ -82,8 +84,13 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
         if (uses_batch(pass)) {
             measure(x, rows, j, n - j, &mean, &variance);
             const vec unbiased = variance * ((real)rows / (real)(rows - 1));
-            vec_store(running_mean, n - j, (1 - take) * old_mean + take * mean);
-            vec_store(running_variance, n - j, (1 - take) * old_variance + take * unbiased);
+            const vec_mask finite =
+                unbiased < INFINITY; /* one overflow must not spoil them for good */
+            vec_store(running_mean, n - j,
+                      vec_select(finite, (1 - take) * old_mean + take * mean, old_mean));
+            vec_store(
+                running_variance, n - j,
+                vec_select(finite, (1 - take) * old_variance + take * unbiased, old_variance));
         }
         const statistics used = {mean, 1 / vec_sqrt(variance + (real)self->epsilon)};
         *memo_at(layer, pass, j) = used;

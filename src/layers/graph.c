@@ -42,6 +42,10 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
         const size_t wanted = layer == mlc_graph_last(graph) ? targets : 0;
         MLC_TRY(mlc_error_at(layer->type->plan(layer, layers, wanted, error), error, "layer %s",
                              layer->name));
+        if (layer->activation->needs_whole_rows && layer->shape.size == 1)
+            return MLC_FAIL(error, MLC_ERROR_OPTION,
+                            "layer %s: %s of a single output is a constant; use sigmoid",
+                            layer->name, layer->activation->component.name);
         for (size_t t = 0; t < layer->tensor_count; t++)
             mlc_format(layer->tensor_names[t], MLC_TENSOR_NAME_SIZE, "%s.%s", layer->name,
                        layer->tensors[t].name);

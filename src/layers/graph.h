@@ -34,6 +34,10 @@ static inline size_t mlc_graph_outputs(const mlc_graph *graph) {
     return mlc_graph_last(graph)->shape.size;
 }
 
+static inline size_t mlc_graph_bytes(const mlc_graph *graph) {
+    return graph->size * mlc_real_size(graph->precision);
+}
+
 /* `targets` is the width for a last layer without units, or 0. The tensors start as zeros. */
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,

@@ -55,7 +55,8 @@ typedef struct {
     size_t rows, first_row; /* how many, and where the first stands in its batch */
     const void *upcoming;   /* a single input row that will come next, to prefetch; or NULL */
     bool training;
-    uint64_t seed, batch; /* `batch` counts the training batches before this one */
+    bool state_is_settled; /* running statistics hold more than this run's batches */
+    uint64_t seed, batch;  /* `batch` counts the training batches before this one */
 } mlc_pass;
 
 static inline const mlc_node *mlc_node_of(const mlc_layer *layer, const mlc_pass *pass) {

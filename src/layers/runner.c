@@ -106,13 +106,15 @@ static void activate_rows(void *context, size_t part, size_t parts) {
                                {0, job->layer->shape.size}});
 }
 
+/* Zeroes a region, and the padding beside it. */
 static void clear(mlc_block block, mlc_region region, size_t width, mlc_precision precision) {
     const size_t size = mlc_real_size(precision), rows = region.rows.end - region.rows.begin;
-    const size_t columns = region.columns.end - region.columns.begin;
+    const size_t end = region.columns.end == width ? block.stride : region.columns.end;
+    const size_t columns = end - region.columns.begin;
     block = within(block, region, precision);
-    if (columns == width)
-        memset(block.data, 0, rows * block.stride * size);
-    for (size_t i = 0; columns < width && i < rows; i++)
+    if (columns == block.stride)
+        memset(block.data, 0, rows * columns * size);
+    for (size_t i = 0; columns < block.stride && i < rows; i++)
         memset(mlc_block_from(block, i, precision).data, 0, columns * size);
 }
 
@@ -142,6 +144,17 @@ void mlc_runner_forward(const mlc_runner *runner) {
         if (job.activation && job.activation->needs_whole_rows)
             mlc_parallel(job.parts, activate_rows, &job);
     }
+}
+
+size_t mlc_runner_find_overflow(const mlc_runner *runner) {
+    const mlc_block outputs = mlc_runner_output(runner)->value;
+    const mlc_precision precision = runner->graph->precision;
+    const size_t width = mlc_graph_outputs(runner->graph);
+    for (size_t i = 0; i < runner->pass.rows; i++)
+        if (mlc_loops_for(precision)->find_nonfinite(mlc_block_from(outputs, i, precision).data,
+                                                     width) < width)
+            return runner->pass.first_row + i;
+    return SIZE_MAX;
 }
 
 static void prepare_part(void *context, size_t part, size_t parts) {

@@ -36,5 +36,8 @@ static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
 /* Also clears the gradients of the layers' outputs. */
 void mlc_runner_forward(const mlc_runner *runner);
 
+/* The first row of the batch whose output is not finite, or SIZE_MAX. */
+size_t mlc_runner_find_overflow(const mlc_runner *runner);
+
 /* Starts from the gradient of the output, and uses it up. */
 void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink);

@@ -3,6 +3,8 @@
 
 #include "base/size.h"
 
+#include <stdbool.h>
+
 /* Rows of reals are padded to a multiple of MLC_PAD, which is whole cache lines and whole vectors.
  */
 enum { MLC_PAD = 16, MLC_NAME_SIZE = 48, MLC_TENSOR_NAME_SIZE = 64 };
@@ -11,8 +13,7 @@ enum { MLC_PAD = 16, MLC_NAME_SIZE = 48, MLC_TENSOR_NAME_SIZE = 64 };
 typedef enum {
     MLC_WEIGHTS, /* trained and penalised, from a random start */
     MLC_OFFSETS, /* trained, from `initial` */
-    MLC_STATE,   /* kept up by the layer itself, from `initial` */
-    MLC_ROLES
+    MLC_STATE    /* kept up by the layer itself, from `initial` */
 } mlc_role;
 
 /* A matrix [rows][columns], or a vector [columns] with rows = 1. It is stored as a run of panels,
@@ -22,6 +23,7 @@ typedef struct {
     const char *name;
     mlc_role role;
     double initial;
+    bool is_a_square; /* and so never negative */
     size_t rank, rows, columns;
     size_t panel, depth, padded_columns;
     size_t offset; /* in the flat vector, a multiple of MLC_PAD */

@@ -79,6 +79,6 @@ mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape,
         return status;
     }
     mlc_model_adopt(model, learner);
-    mlc_report_clear(&model->report);
+    mlc_report_free(&model->report);
     return MLC_OK;
 }

@@ -1,5 +1,5 @@
 /* Fitting: checks the rows, prepares a learner beside the model's own, and hands it to a method.
- * The model changes only once nothing but divergence can go wrong. */
+ * A fit that fails, other than by diverging, leaves the model as it was. */
 #include "kernels/blas.h"
 #include "models/targets.h"
 
@@ -154,15 +154,32 @@ static mlc_status solve(attempt *self, mlc_error *error) {
     return MLC_OK;
 }
 
+/* The callback must see the new learner, so that takes the old one's place on trial. */
 static mlc_status iterate(attempt *self, mlc_error *error) {
+    mlc_model *model = self->model;
+    mlc_learner *old = NULL;
+    mlc_report old_report = model->report;
+    model->report = (mlc_report){0};
+    if (self->fresh) {
+        old = model->learner;
+        model->learner = NULL;
+    }
+    const bool on_trial = self->fresh;
     commit(self);
-    mlc_report_clear(self->fit.report);
-    self->model->is_fitting = true;
-    const mlc_status status =
-        self->fit.training->method == MLC_BY_DESCENT
-            ? mlc_descend(&self->fit, error)
-            : mlc_fit_by_lbfgs(&self->fit, !self->model->kind->takes_layers, error);
-    self->model->is_fitting = false;
+
+    model->is_fitting = true;
+    const mlc_status status = self->fit.training->method == MLC_BY_DESCENT
+                                  ? mlc_descend(&self->fit, error)
+                                  : mlc_fit_by_lbfgs(&self->fit, !model->kind->takes_layers, error);
+    model->is_fitting = false;
+    const bool stands = !status || status == MLC_ERROR_DIVERGED;
+    if (on_trial && !stands)
+        mlc_model_adopt(model, old);
+    else
+        mlc_learner_free(old);
+    mlc_report_free(stands ? &old_report : &model->report);
+    if (!stands)
+        model->report = old_report;
     return status;
 }
 

@@ -67,10 +67,14 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
     runner->pass.training = training;
     runner->pass.seed = (uint64_t)model->settings.training.seed;
     runner->pass.batch = learner->batches;
+    runner->pass.state_is_settled = learner->state_was_given;
     MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &inputs, "x", error));
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
     mlc_runner_forward(runner);
     mlc_blas_release(runner->threads);
+    const size_t overflow = mlc_runner_find_overflow(runner);
+    if (overflow != SIZE_MAX)
+        return MLC_FAIL(error, MLC_ERROR_DATA, "the model's output overflows at row %zu", overflow);
     mlc_pipeline_write(&learner->targets, MLC_INVERT, &outputs, 0, rows,
                        mlc_runner_output(runner)->value, graph->precision, runner->scratch);
     learner->batches += training;
@@ -152,9 +156,8 @@ static mlc_status step(mlc_model *model, mlc_error *error) {
                                   graph->precision, error));
 
     const double seen = learner->weight_seen + (double)loop->rows_waiting;
-    const double total = training->total_rows == MLC_WORD ? seen : (double)training->total_rows;
-    mlc_penalize(mlc_training_penalty(training, graph, total), loop->gradient, graph->values, 0,
-                 graph->trained, graph->precision);
+    mlc_penalize(mlc_training_penalty(training, graph, seen, true), loop->gradient, graph->values,
+                 0, graph->trained, graph->precision);
     loop->rows_waiting = 0;
     if (!mlc_stepper_step(&learner->stepper, graph->values, loop->gradient,
                           mlc_model_threads(model)))

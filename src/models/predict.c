@@ -68,11 +68,8 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
     prediction *self = context;
     const mlc_pass *pass = &lane->runner.pass;
     const mlc_block outputs = mlc_runner_output(&lane->runner)->value;
-    const size_t size = pass->rows * outputs.stride;
-    const size_t place =
-        mlc_loops_for(self->learner->graph.precision)->find_nonfinite(outputs.data, size);
-    if (place < size && !self->faults[part])
-        self->faults[part] = 1 + pass->first_row + place / outputs.stride;
+    if (!self->faults[part])
+        self->faults[part] = mlc_runner_find_overflow(&lane->runner) + 1;
     self->write(self, outputs, pass->first_row, pass->rows, lane->runner.scratch);
 }
 
@@ -103,7 +100,10 @@ static mlc_status predict(const mlc_model *model, const mlc_dataset *data, predi
                           mlc_error *error) {
     const mlc_rows rows = mlc_rows_all(data);
     const mlc_float_mode host = mlc_float_mode_enter();
-    const mlc_status status = run(model, &rows, self, NULL, error);
+    mlc_status status = run(model, &rows, self, NULL, error);
+    if (!status && self->write == write_values) /* unscaling or narrowing can overflow too */
+        status = mlc_rows_check_finite(&rows, &self->output, "the prediction", MLC_FLOAT64,
+                                       mlc_model_threads(model), error);
     mlc_float_mode_leave(host);
     return status;
 }

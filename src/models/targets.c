@@ -59,8 +59,10 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
         return MLC_FAIL(
             error, MLC_ERROR_DATA,
             "y has %zu classes, but binary_cross_entropy takes two; use loss=cross_entropy", count);
-    reading->outputs =
-        count <= 2 && (reading->loss_is_open || meaning == MLC_YES_OR_NO) ? 1 : count;
+    const mlc_activation *last = model->layers[model->layer_count - 1].activation;
+    const bool one_logit =
+        meaning == MLC_YES_OR_NO || (reading->loss_is_open && !(last && last->needs_whole_rows));
+    reading->outputs = count <= 2 && one_logit ? 1 : count;
     return MLC_OK;
 }
 

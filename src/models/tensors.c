@@ -140,7 +140,7 @@ static mlc_status copy_in(const entry *to, const mlc_array *values, mlc_error *e
         for (size_t j = 0; j < tensor->columns; j++) {
             const double value = mlc_array_get(values, i, j);
             if (!isfinite(to->precision == MLC_FLOAT32 ? (float)value : value) ||
-                (to->is_positive && value <= 0))
+                (to->is_positive && value <= 0) || (tensor->is_a_square && value < 0))
                 return MLC_FAIL(error, MLC_ERROR_DATA,
                                 "tensor %s cannot hold %g, at row %zu, column %zu", to->name, value,
                                 i, j);
@@ -163,5 +163,7 @@ mlc_status mlc_model_set_tensor(mlc_model *model, const char *name, const mlc_ar
     const mlc_float_mode host = mlc_float_mode_enter();
     const mlc_status status = copy_in(&found, &matrix, error);
     mlc_float_mode_leave(host);
+    if (!status && !found.transform && found.tensor.role == MLC_STATE)
+        model->learner->state_was_given = true;
     return status;
 }

@@ -31,7 +31,8 @@ static void prepare(const void *raw, mlc_step *step) {
 
 static void update(const void *raw, const mlc_step *step, mlc_slice slice) {
     const settings *self = raw;
-    const vec take1 = vec_all((real)(1 - self->beta1)), take2 = vec_all((real)(1 - self->beta2));
+    const vec beta1 = vec_all((real)self->beta1), beta2 = vec_all((real)self->beta2);
+    const real take1 = (real)(1 - self->beta1), take2 = (real)(1 - self->beta2);
     const real rate = (real)step->factors[RATE], epsilon = (real)step->factors[EPSILON];
     const real decay = (real)(step->learning_rate * self->weight_decay);
     real *weights = slice.weights, *means = slice.moments[0], *squares = slice.moments[1];
@@ -40,8 +41,8 @@ static void update(const void *raw, const mlc_step *step, mlc_slice slice) {
         const vec g = vec_load((const real *)slice.gradient + i, n - i);
         vec m = vec_load(means + i, n - i), v = vec_load(squares + i, n - i);
         vec w = vec_load(weights + i, n - i);
-        m = vec_fma(take1, g - m, m);
-        v = vec_fma(take2, vec_fma(g, g, -v), v);
+        m = vec_fma(beta1, m, take1 * g);
+        v = vec_fma(take2 * g, g, beta2 * v);
         if (decay > 0)
             w -= decay * w;
         vec_store(means + i, n - i, m);

@@ -73,17 +73,14 @@ mlc_status mlc_optimizer_new(mlc_optimizer **optimizer, const char *name, const 
     if (count < 1)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "an optimizer needs at least 1 parameter, not %lld", (long long)count);
-    const mlc_component *const others[] = {&mlc_lbfgs, NULL}, *const *rules =
-                                                                  mlc_rules(MLC_FLOAT64);
-    const mlc_text wanted = mlc_text_of(name);
-    const mlc_component *rule = mlc_component_find(rules, wanted);
-    if (!rule && !mlc_component_find(others, wanted))
-        return mlc_component_unknown("optimizer", wanted, rules, others, error);
+    const mlc_component *method, *const others[] = {&mlc_lbfgs, NULL};
+    bool is_rule;
+    MLC_TRY(mlc_optimizer_find(&method, &is_rule, mlc_text_of(name), others, error));
 
     mlc_optimizer *self = mlc_allocate(1, sizeof *self);
     if (!self)
         return MLC_OUT_OF_MEMORY(error, "the optimizer");
-    self->method = rule ? rule : &mlc_lbfgs;
+    self->method = method;
     self->count = (size_t)count;
     const mlc_status status = change(self, options, error);
     if (status)

@@ -29,6 +29,15 @@ const mlc_component *const *mlc_rules(mlc_precision precision) {
     return mlc_rule_list_variants[precision][mlc_isa()]->rules;
 }
 
+mlc_status mlc_optimizer_find(const mlc_component **found, bool *is_rule, mlc_text name,
+                              const mlc_component *const *others, mlc_error *error) {
+    const mlc_component *rule = mlc_component_find(mlc_rules(MLC_FLOAT64), name);
+    *is_rule = rule;
+    *found = rule ? rule : mlc_component_find(others, name);
+    return *found ? MLC_OK
+                  : mlc_component_unknown("optimizer", name, mlc_rules(MLC_FLOAT64), others, error);
+}
+
 mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_options *options,
                            mlc_error *error) {
     *update = (mlc_update){0};

@@ -19,6 +19,10 @@ extern const mlc_option mlc_update_options[];
 
 const mlc_component *const *mlc_rules(mlc_precision precision);
 
+/* Finds a rule, or one of `others`. *is_rule says which. */
+mlc_status mlc_optimizer_find(const mlc_component **found, bool *is_rule, mlc_text name,
+                              const mlc_component *const *others, mlc_error *error);
+
 /* Reads the options of `rule`, one of mlc_rules, and of its schedule. */
 mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_options *options,
                            mlc_error *error);

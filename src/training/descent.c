@@ -9,8 +9,9 @@
 enum { AUTO_EPOCHS = 200, AUTO_UPDATES = 20000, IDLE_EPOCHS = 10, AUTO_IDLE_UPDATES = 1000 };
 static const double auto_tolerance = 1e-4;
 
-/* A loss that has grown by this factor has diverged, even though it is still finite. */
-static const double runaway = 1e8;
+/* A finite loss has diverged too, once it is `runaway` times that of the starting weights, or if a
+ * fit would end at `ruined` times it. */
+static const double runaway = 1e8, ruined = 100;
 
 /* About the multiplications between two calls of the callback. */
 static const size_t progress_cost = 1000000000;
@@ -20,8 +21,10 @@ typedef struct {
     mlc_monitor monitor;
     size_t batch_size, progress_every;
     mlc_penalty penalty;
-    void *checkpoint; /* the values as this epoch began */
-    double first_loss, lowest_loss, tolerance;
+    void *start, *checkpoint; /* the values as this call and this epoch began */
+    double starting_loss;     /* at first only the first batch's, as a guess */
+    bool knows_starting_loss;
+    double lowest_loss, tolerance;
     int64_t idle_epochs, most_idle_epochs;
 } descent;
 
@@ -47,6 +50,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
                 ? (size_t)training->progress_every
                 : 1 + progress_cost / mlc_product(graph->cost + 10000, batch_size + 8),
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
+        .starting_loss = NAN,
         .lowest_loss = INFINITY,
         .tolerance = training->tolerance != MLC_WORD ? training->tolerance
                      : automatic                     ? auto_tolerance
@@ -54,7 +58,10 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
         .most_idle_epochs =
             automatic ? epochs_for(AUTO_IDLE_UPDATES, per_epoch, IDLE_EPOCHS) : IDLE_EPOCHS,
     };
-    if (!self->checkpoint)
+    self->start = epochs == 1 ? self->checkpoint
+                              : mlc_take_copy(fit->arena, graph->values, graph->size,
+                                              mlc_real_size(graph->precision));
+    if (fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
     if (training->shuffle && per_epoch > 1)
         MLC_TRY(mlc_rows_list(fit->rows, fit->arena, error));
@@ -65,9 +72,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
 
     learner->stepper.horizon = mlc_product((size_t)epochs, per_epoch);
     learner->weight_seen += fit->rows->total_weight;
-    const bool declared = fit->is_partial && training->total_rows != MLC_WORD;
-    self->penalty = mlc_training_penalty(
-        training, graph, declared ? (double)training->total_rows : learner->weight_seen);
+    self->penalty = mlc_training_penalty(training, graph, learner->weight_seen, fit->is_partial);
     return MLC_OK;
 }
 
@@ -97,20 +102,47 @@ static void run_epoch(descent *self) {
         progress->rows_done = (int64_t)done;
         progress->updates = (int64_t)learner->batches;
         progress->loss = sum / (double)done + penalty;
+        if (isnan(self->starting_loss))
+            self->starting_loss = progress->loss;
         progress->learning_rate = learner->stepper.step.learning_rate;
         if (is_shown && !is_last && isfinite(sum))
             mlc_monitor_notify(&self->monitor);
     }
 }
 
+static double objective(const descent *self) {
+    return mlc_engine_objective(self->fit->engine, self->fit->rows, self->penalty);
+}
+
+static void swap_with_start(const descent *self) {
+    const mlc_graph *graph = &self->fit->learner->graph;
+    char *values = graph->values, *start = self->start;
+    for (size_t i = 0; i < mlc_graph_bytes(graph); i++) {
+        const char byte = values[i];
+        values[i] = start[i];
+        start[i] = byte;
+    }
+}
+
+/* One batch can be unlike the rest, so a suspicion is checked on all the rows. */
+static bool has_grown(descent *self, double factor, double floor) {
+    if (self->monitor.progress.loss <= factor * fmax(floor, self->starting_loss))
+        return false;
+    if (!self->knows_starting_loss) {
+        swap_with_start(self);
+        self->starting_loss = objective(self);
+        self->knows_starting_loss = true;
+        swap_with_start(self);
+    }
+    return !(objective(self) <= factor * fmax(floor, self->starting_loss));
+}
+
 static bool has_diverged(descent *self) {
     const mlc_graph *graph = &self->fit->learner->graph;
-    const mlc_progress *progress = &self->monitor.progress;
-    if (progress->epoch == 1)
-        self->first_loss = progress->loss;
-    return !isfinite(progress->loss) || progress->loss > runaway * fmax(1, self->first_loss) ||
+    return !isfinite(self->monitor.progress.loss) ||
            mlc_loops_for(graph->precision)->find_nonfinite(graph->values, graph->size) <
-               graph->size;
+               graph->size ||
+           has_grown(self, runaway, 1);
 }
 
 static bool has_converged(descent *self) {
@@ -123,32 +155,35 @@ static bool has_converged(descent *self) {
     return self->tolerance > 0 && ++self->idle_epochs >= self->most_idle_epochs;
 }
 
-static mlc_status run(descent *self, mlc_error *error) {
+static mlc_status give_up(const descent *self, mlc_error *error) {
     mlc_learner *learner = self->fit->learner;
-    mlc_report *report = self->fit->report;
-    const mlc_progress *progress = &self->monitor.progress;
-    const size_t bytes = learner->graph.size * mlc_real_size(learner->graph.precision);
-    while (!report->stop) {
-        memcpy(self->checkpoint, learner->graph.values, bytes);
+    memcpy(learner->graph.values, self->checkpoint, mlc_graph_bytes(&learner->graph));
+    mlc_stepper_restart(&learner->stepper);
+    self->fit->report->stop = MLC_STOP_DIVERGED;
+    return MLC_FAIL(error, MLC_ERROR_DIVERGED,
+                    "training diverged in epoch %lld: lower learning_rate=%g, standardize the "
+                    "columns, or set clip_norm",
+                    (long long)self->monitor.progress.epoch, learner->stepper.update.learning_rate);
+}
+
+static mlc_status run(descent *self, mlc_error *error) {
+    const mlc_fit *fit = self->fit;
+    mlc_stop *stop = &fit->report->stop;
+    while (!*stop) {
+        memcpy(self->checkpoint, fit->learner->graph.values, mlc_graph_bytes(&fit->learner->graph));
         run_epoch(self);
-        if (has_diverged(self)) {
-            memcpy(learner->graph.values, self->checkpoint, bytes);
-            mlc_stepper_restart(&learner->stepper);
-            report->stop = MLC_STOP_DIVERGED;
-            return MLC_FAIL(error, MLC_ERROR_DIVERGED,
-                            "training diverged in epoch %lld: lower learning_rate=%g, standardize "
-                            "the columns, or set clip_norm",
-                            (long long)progress->epoch, learner->stepper.update.learning_rate);
-        }
-        if (report->stop)
-            break;
-        MLC_TRY(mlc_monitor_end_epoch(&self->monitor, error));
-        if (!report->stop && has_converged(self))
-            report->stop = MLC_STOP_CONVERGED;
-        if (!report->stop && progress->epoch == progress->epochs)
-            report->stop = MLC_STOP_OUT_OF_EPOCHS;
+        if (has_diverged(self))
+            return give_up(self, error);
+        if (!*stop)
+            MLC_TRY(mlc_monitor_end_epoch(&self->monitor, error));
+        if (!*stop && has_converged(self))
+            *stop = MLC_STOP_CONVERGED;
+        if (!*stop && self->monitor.progress.epoch == self->monitor.progress.epochs)
+            *stop = MLC_STOP_OUT_OF_EPOCHS;
     }
-    return MLC_OK;
+    const bool is_final =
+        !fit->is_partial && !self->monitor.patience && *stop != MLC_STOP_CANCELLED;
+    return is_final && has_grown(self, ruined, 0) ? give_up(self, error) : MLC_OK;
 }
 
 mlc_status mlc_descend(const mlc_fit *fit, mlc_error *error) {

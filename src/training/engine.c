@@ -66,6 +66,7 @@ static void forward(stage *at, size_t first, size_t count) {
     runner->pass.training = at->lane->gradient;
     runner->pass.seed = at->work->batch.seed;
     runner->pass.batch = learner->batches;
+    runner->pass.state_is_settled = learner->state_was_given;
 
     mlc_block *input = &runner->pass.nodes[0].value, next = {0};
     if (count == 1 && at->work->batch.is_followed)
@@ -206,18 +207,24 @@ static void sum_lanes(work *job) {
         sum_part, job);
 }
 
-double mlc_engine_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
+static double gather_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
     work job = work_on(engine, batch, penalty);
     const double loss = run_lanes(&job);
     sum_lanes(&job);
     return loss;
 }
 
+double mlc_engine_objective(mlc_engine *engine, const mlc_rows *rows, mlc_penalty penalty) {
+    const mlc_graph *graph = &engine->learner->graph;
+    return gather_gradient(engine, (mlc_batch){.rows = rows, .count = rows->count}, penalty) +
+           mlc_penalty_value(penalty, graph->values, graph->precision);
+}
+
 double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
     mlc_learner *learner = engine->learner;
     double loss;
     if (learner->stepper.update.clip_norm != MLC_WORD) {
-        loss = mlc_engine_gradient(engine, batch, penalty);
+        loss = gather_gradient(engine, batch, penalty);
         if (!mlc_stepper_step(&learner->stepper, learner->graph.values, engine->lanes[0].gradient,
                               mlc_engine_width(engine)))
             loss = NAN;

@@ -61,10 +61,9 @@ void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visi
 /* The weighted mean loss, in prediction. */
 double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows);
 
-/* The two below return the batch's estimate of the mean loss over all its `rows`, in training. */
+/* The mean loss in training plus the penalty. Leaves its gradient in engine->lanes[0].gradient. */
+double mlc_engine_objective(mlc_engine *engine, const mlc_rows *rows, mlc_penalty penalty);
 
-/* Leaves the gradient of that and of the penalty in engine->lanes[0].gradient. */
-double mlc_engine_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty);
-
-/* One update by the learner's stepper. NaN if the gradient was found not to be finite. */
+/* One update by the learner's stepper. Returns the batch's estimate of the mean loss of all its
+ * `rows`, or NaN if the gradient was found not to be finite. */
 double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty);

@@ -14,6 +14,7 @@ typedef struct {
     mlc_classes classes;   /* none for quantities, or for several yes/no targets */
     bool loss_is_open;     /* built with loss=auto, and no targets seen yet */
     bool has_seen_targets; /* otherwise the classes are only presumed */
+    bool state_was_given;  /* the user has set a layer's running statistics */
 
     mlc_stepper stepper;
     uint64_t batches, epochs; /* in training, since the weights were initialised */

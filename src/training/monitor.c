@@ -4,10 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-static size_t bytes_of(const mlc_graph *graph) {
-    return graph->size * mlc_real_size(graph->precision);
-}
-
 mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t epochs,
                              int64_t auto_patience, mlc_error *error) {
     const int64_t patience =
@@ -22,7 +18,7 @@ mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t e
         .best_loss = INFINITY,
     };
     if (monitor->patience &&
-        !(monitor->best_values = mlc_take(fit->arena, bytes_of(&fit->learner->graph), 1)))
+        !(monitor->best_values = mlc_take(fit->arena, mlc_graph_bytes(&fit->learner->graph), 1)))
         return MLC_OUT_OF_MEMORY(error, "the best weights");
     return MLC_OK;
 }
@@ -49,7 +45,7 @@ static mlc_status validate(mlc_monitor *monitor, mlc_error *error) {
         mlc_report_set(fit->report, "best_epoch", (double)monitor->best_epoch);
         if (monitor->patience)
             memcpy(monitor->best_values, fit->learner->graph.values,
-                   bytes_of(&fit->learner->graph));
+                   mlc_graph_bytes(&fit->learner->graph));
     } else if (monitor->patience &&
                monitor->progress.epoch - monitor->best_epoch >= monitor->patience) {
         fit->report->stop = MLC_STOP_EARLY;
@@ -72,7 +68,7 @@ void mlc_monitor_end(mlc_monitor *monitor) {
     mlc_report_set(fit->report, "updates", (double)monitor->progress.updates);
     if (!monitor->patience || !monitor->best_epoch)
         return;
-    memcpy(fit->learner->graph.values, monitor->best_values, bytes_of(&fit->learner->graph));
+    memcpy(fit->learner->graph.values, monitor->best_values, mlc_graph_bytes(&fit->learner->graph));
     mlc_report_set(fit->report, "loss", monitor->best_training_loss);
     mlc_report_set(fit->report, "validation_loss", monitor->best_loss);
 }

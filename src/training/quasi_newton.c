@@ -55,6 +55,7 @@ static mlc_status prepare_whitening(problem *self, mlc_error *error) {
     const mlc_fit *fit = self->fit;
     mlc_pipeline pipeline = fit->learner->inputs;
     MLC_TRY(mlc_pipeline_add(&pipeline, mlc_standardize(), error));
+    mlc_format(pipeline.steps[pipeline.count - 1].name, MLC_NAME_SIZE, "x");
     mlc_pipeline_plan(&pipeline, pipeline.columns, fit->arena);
     if (fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the columns' statistics");
@@ -87,10 +88,7 @@ static void install(const problem *self, const double *v) {
 
 /* Every evaluation counts as the first batch, so running statistics are those of the last point. */
 static double objective_here(const problem *self) {
-    const mlc_fit *fit = self->fit;
-    return mlc_engine_gradient(fit->engine, (mlc_batch){fit->rows, 0, fit->rows->count, 0, false},
-                               self->penalty) +
-           mlc_penalty_value(self->penalty, self->graph->values, self->graph->precision);
+    return mlc_engine_objective(self->fit->engine, self->fit->rows, self->penalty);
 }
 
 static bool evaluate(void *context, mlc_point *point) {
@@ -124,7 +122,8 @@ mlc_status mlc_fit_by_lbfgs(const mlc_fit *fit, bool whitening, mlc_error *error
     problem self = {.fit = fit,
                     .graph = graph,
                     .error = error,
-                    .penalty = mlc_training_penalty(training, graph, fit->rows->total_weight),
+                    .penalty =
+                        mlc_training_penalty(training, graph, fit->rows->total_weight, false),
                     .plain = mlc_take(fit->arena, graph->trained, sizeof(double))};
     double *v = mlc_take(fit->arena, graph->trained, sizeof *v);
     if (!v)

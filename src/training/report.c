@@ -11,13 +11,6 @@ enum { FIRST_CAPACITY = 256 };
 
 const char *const mlc_history_names[MLC_HISTORIES] = {"loss", "validation_loss"};
 
-void mlc_report_clear(mlc_report *report) {
-    report->stop = MLC_STOP_NONE;
-    report->fact_count = 0;
-    for (int i = 0; i < MLC_HISTORIES; i++)
-        report->histories[i].count = 0;
-}
-
 void mlc_report_free(mlc_report *report) {
     for (int i = 0; i < MLC_HISTORIES; i++)
         mlc_free(report->histories[i].values);

@@ -23,8 +23,7 @@ typedef struct {
 
 extern const char *const mlc_history_names[MLC_HISTORIES];
 
-/* Empties it, and keeps the histories' memory. */
-void mlc_report_clear(mlc_report *report);
+/* Leaves it empty. */
 void mlc_report_free(mlc_report *report);
 mlc_status mlc_report_copy(mlc_report *copy, const mlc_report *report, mlc_error *error);
 

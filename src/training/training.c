@@ -52,21 +52,18 @@ mlc_status mlc_training_read(mlc_training *training, mlc_options *options,
     if (training->threads == MLC_WORD)
         training->threads = (int64_t)mlc_cores();
 
-    const mlc_component *const others[] = {&mlc_lbfgs, solver, NULL}, *const *rules =
-                                                                          mlc_rules(MLC_FLOAT64);
-    const mlc_component *rule = mlc_component_find(rules, training->optimizer);
-    const mlc_component *chosen = rule ? rule : mlc_component_find(others, training->optimizer);
-    if (!chosen)
-        return mlc_component_unknown("optimizer", training->optimizer, rules, others, error);
-    training->method = rule ? MLC_BY_DESCENT : chosen == solver ? MLC_BY_SOLVER : MLC_BY_LBFGS;
+    const mlc_component *chosen, *const others[] = {&mlc_lbfgs, solver, NULL};
+    bool is_rule;
+    MLC_TRY(mlc_optimizer_find(&chosen, &is_rule, training->optimizer, others, error));
+    training->method = is_rule ? MLC_BY_DESCENT : chosen == solver ? MLC_BY_SOLVER : MLC_BY_LBFGS;
 
     if (training->method != MLC_BY_SOLVER)
         MLC_TRY(mlc_options_read(options, mlc_iteration_options, training, error));
     if (training->method == MLC_BY_LBFGS)
         MLC_TRY(mlc_options_read(options, mlc_lbfgs.options, &training->lbfgs, error));
-    if (rule) {
+    if (is_rule) {
         MLC_TRY(mlc_options_read(options, mlc_descent_options, training, error));
-        MLC_TRY(mlc_update_read(&training->update, rule, options, error));
+        MLC_TRY(mlc_update_read(&training->update, chosen, options, error));
     } else {
         mlc_update_pass_over(options, chosen->name);
     }

@@ -40,9 +40,12 @@ extern const mlc_option mlc_fit_options[], mlc_iteration_options[], mlc_descent_
 mlc_status mlc_training_read(mlc_training *training, mlc_options *options,
                              const mlc_component *solver, mlc_error *error);
 
-/* The penalty per unit of row weight, where all the training rows weigh `total`. */
+/* The penalty per unit of row weight, after rows that weigh `seen`. With `more_to_come`, the option
+ * total_rows may say better. */
 static inline mlc_penalty mlc_training_penalty(const mlc_training *training, const mlc_graph *graph,
-                                               double total) {
+                                               double seen, bool more_to_come) {
+    const double total =
+        more_to_come && training->total_rows != MLC_WORD ? (double)training->total_rows : seen;
     return (mlc_penalty){training->l2 / total, training->l1 / total, graph->penalized};
 }
 

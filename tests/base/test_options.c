@@ -69,7 +69,9 @@ TEST(changes_merge_and_a_failed_one_changes_nothing) {
     fails(mlc_model_set_number(model, "l2=0 seed", 1, &fault), MLC_ERROR_OPTION, "not the name");
     ok(mlc_model_set(model, "threads=1", &fault));
     near(ridge_slope(model), 2.0 / (2 + 6), 1e-15);
-    ok(mlc_model_set(model, "l2=default", &fault));
+    fails(mlc_model_set(model, "l22=default", &fault), MLC_ERROR_OPTION, "did you mean l2?");
+    ok(mlc_model_set(model, "optimizer=momentum momentum=0.5", &fault));
+    ok(mlc_model_set(model, "l2=default optimizer=default momentum=default", &fault));
     near(ridge_slope(model), 1, 1e-15);
 }
 

@@ -175,12 +175,12 @@ TEST(standardize_is_exact_on_2_to_the_25_floats) {
 }
 
 TEST(standardize_counts_weights_and_minds_no_offset_or_unit) {
-    const double x[] = {1e9 + 1, NAN, 1e9 + 4}, tiny[] = {1e-100, 4e-100, 1e-100};
+    const double x[] = {1e9 + 1, NAN, 1e9 + 4}, tiny[] = {1e-200, 4e-200, 1e-200};
     const mlc_model *model = standardized(mlc_vector_f64(x, 3), (double[]){2, 0, 1});
     near(*tensor_of(model, "standardize1.mean"), 1e9 + 2, 0);
     near(*tensor_of(model, "standardize1.deviation"), sqrt(2), 1e-15);
     near(*tensor_of(standardized(mlc_vector_f64(tiny, 3), NULL), "standardize1.deviation"),
-         sqrt(2) * 1e-100, 1e-115);
+         sqrt(2) * 1e-200, 1e-215);
 }
 
 static void unbuildable(const char *steps, mlc_status status, const char *words) {
@@ -205,6 +205,16 @@ TEST(layers_that_do_not_fit_together_are_named) {
     fails(mlc_model_add(model, "Dense", "", &fault), MLC_ERROR_OPTION, "standardize dense");
 }
 
+TEST(batch_norm_builds_on_statistics_that_were_given) {
+    mlc_model *model = built("", "batch_norm", 1);
+    const mlc_array negative = mlc_vector_f64(&(double){-1}, 1);
+    fails(mlc_model_set_tensor(model, "batch_norm1.variance", &negative, &fault), MLC_ERROR_DATA,
+          "cannot hold -1");
+    set_tensor(model, "batch_norm1.mean", &(double){100});
+    forward(model, (double[]){-1, 1}, 2, 1, true);
+    near(*tensor_of(model, "batch_norm1.mean"), 90, 1e-4);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(dense_and_maxout_match_a_plain_loop),
@@ -218,6 +228,7 @@ int main(void) {
         TIDY(standardize_is_exact_on_2_to_the_25_floats),
         TIDY(standardize_counts_weights_and_minds_no_offset_or_unit),
         TIDY(layers_that_do_not_fit_together_are_named),
+        TIDY(batch_norm_builds_on_statistics_that_were_given),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

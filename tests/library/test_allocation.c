@@ -129,12 +129,34 @@ TEST(each_allocation_may_fail) {
     }
 }
 
+TEST(a_fit_without_memory_leaves_the_model_as_it_was) {
+    const mlc_dataset *first = noise(20, 2), *second = noise(20, 2);
+    const char *const options[] = {"", "optimizer=lbfgs", "optimizer=adam epochs=2"};
+    for (size_t c = 0; c < COUNT(options); c++) {
+        mlc_model *model = model_of("linear", options[c], "standardize");
+        ok(mlc_model_fit(model, first, NULL, &fault));
+        const mlc_model *before = clone_of(model);
+        mlc_status status = MLC_ERROR_MEMORY;
+        for (size_t turn = 1; status; turn++) {
+            calls = 0;
+            failing_call = turn;
+            status = mlc_model_fit(model, second, NULL, &fault);
+            failing_call = 0;
+            assert_int_equal(same_bits(model, before), status == MLC_ERROR_MEMORY);
+            assert_int_equal(mlc_model_report_number(model, "loss") ==
+                                 mlc_model_report_number(before, "loss"),
+                             status == MLC_ERROR_MEMORY);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_training_step_allocates_nothing),
         TIDY(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass),
         TIDY(memory_does_not_grow_with_the_batch),
         TIDY(each_allocation_may_fail),
+        TIDY(a_fit_without_memory_leaves_the_model_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

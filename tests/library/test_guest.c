@@ -47,7 +47,7 @@ static size_t count_threads(void) {
 
 /* These two come first, while the library has started no threads and mapped no buffers. */
 TEST(loading_and_small_work_start_no_thread) {
-    if (!mlc_library_info()->blas_is_private)
+    if (!mlc_library_info()->blas_is_private || MLC_SANITIZED)
         skip();
     ok(mlc_model_build(model_of("network", "", "dense units=1"), 1, &(int64_t){3}, &fault));
     assert_int_equal(count_threads(), 1);

@@ -162,6 +162,51 @@ TEST(a_loop_of_ones_own_must_keep_its_order) {
     fails(mlc_model_step(model, &fault), MLC_ERROR_STATE, "no gradient waits");
 }
 
+TEST(a_last_softmax_gets_an_output_for_each_of_two_classes) {
+    const mlc_dataset *data =
+        dataset_of(mlc_matrix_f64(corners, 4, 2), mlc_vector_i32((int32_t[]){0, 0, 1, 1}, 4));
+    mlc_model *model = model_of("network", "", "dense activation=softmax");
+    ok(mlc_model_fit(model, data, NULL, &fault));
+    all_near(predictions_of(model, data, 4, 1), ((double[]){0, 0, 1, 1}), 4, 0);
+    fails(mlc_model_fit(model_of("network", "", "dense units=1 activation=softmax"), data, NULL,
+                        &fault),
+          MLC_ERROR_OPTION, "single output");
+}
+
+TEST(one_overflow_does_not_spoil_later_steps) {
+    mlc_model *model = model_of("network", "threads=2",
+                                "dense units=300; batch_norm; dense units=300; dense units=3");
+    ok(mlc_model_build(model, 1, &(int64_t){200}, &fault));
+    double *x = normals(64 * 200), *g = normals(64 * 3);
+    const mlc_array in = mlc_matrix_f64(x, 64, 200), out = mlc_matrix_f64(normals(64 * 3), 64, 3),
+                    gradient = mlc_matrix_f64(g, 64, 3);
+    x[0] = 1e30;
+    ok(mlc_model_forward(model, &in, true, &out, &fault));
+    assert_true(isfinite(*tensor_of(model, "batch_norm1.variance")));
+    x[0] = 0;
+    for (int step = 0; step < 2; step++) {
+        for (size_t i = 0; i < 64 * 3; i++)
+            g[i] = step ? 0.01 : 3e38;
+        ok(mlc_model_forward(model, &in, true, &out, &fault));
+        ok(mlc_model_backward(model, &gradient, NULL, &fault));
+        fails(mlc_model_step(model, &fault), step ? MLC_OK : MLC_ERROR_DIVERGED, "not finite");
+    }
+}
+
+TEST(a_prediction_too_large_for_its_array_is_an_error) {
+    mlc_model *model = model_of("linear", "", "");
+    ok(mlc_model_build(model, 1, &(int64_t){1}, &fault));
+    set_tensor(model, "weights", &(double){1e100});
+    const mlc_array narrow = mlc_vector_f32((float[2]){0}, 2);
+    fails(mlc_model_predict(model, dataset_of(mlc_vector_f64((double[]){0, 1}, 2), (mlc_array){0}),
+                            &narrow, &fault),
+          MLC_ERROR_DATA, "prediction is inf at row 1");
+    fails(mlc_model_predict(model,
+                            dataset_of(mlc_vector_f64((double[]){1e300, 0}, 2), (mlc_array){0}),
+                            &narrow, &fault),
+          MLC_ERROR_DATA, "overflows at row 0");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_small_network_learns_xor_with_default_options),
@@ -172,6 +217,9 @@ int main(void) {
         TIDY(initial_weights_suit_the_activation),
         TIDY(a_loop_of_ones_own_matches_the_librarys),
         TIDY(a_loop_of_ones_own_must_keep_its_order),
+        TIDY(a_last_softmax_gets_an_output_for_each_of_two_classes),
+        TIDY(one_overflow_does_not_spoil_later_steps),
+        TIDY(a_prediction_too_large_for_its_array_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -141,6 +141,16 @@ TEST(misuse_is_named) {
     fails(mlc_optimizer_step_f64(optimizer, &w, &w, &fault), MLC_ERROR_STATE, "minimize");
 }
 
+TEST(no_rule_turns_a_huge_finite_gradient_into_nan) {
+    for (size_t c = 0; c < COUNT(trajectories); c++) {
+        float w[2] = {0};
+        start(trajectories[c].name, trajectories[c].options, 2);
+        ok(mlc_optimizer_step_f32(optimizer, w, (float[]){2e19F, 1e30F}, &fault));
+        ok(mlc_optimizer_step_f32(optimizer, w, (float[]){1, 1}, &fault));
+        assert_true(isfinite(w[0]) && isfinite(w[1]));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(each_rule_follows_pytorch),
@@ -149,6 +159,7 @@ int main(void) {
         TIDY(clipping_survives_huge_gradients_and_refuses_nan),
         TIDY(adams_moments_decay_to_zero_and_the_hosts_mode_is_kept),
         TIDY(misuse_is_named),
+        TIDY(no_rule_turns_a_huge_finite_gradient_into_nan),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     mlc_optimizer_free(optimizer);

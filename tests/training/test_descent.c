@@ -229,6 +229,24 @@ TEST(a_row_of_weight_zero_is_absent) {
                          dataset_of(mlc_matrix_f64(x + 2, 40, 2), mlc_vector_f64(y + 1, 40)))));
 }
 
+TEST(slow_or_brief_divergence_is_not_called_success) {
+    const mlc_array x = mlc_vector_f64((double[]){1, 2, 3, 4, 5, 6, 7, 8}, 8);
+    const char *const cases[] = {"optimizer=sgd learning_rate=0.0762",
+                                 "optimizer=sgd learning_rate=0.1 epochs=100 tolerance=1e-4",
+                                 "optimizer=sgd learning_rate=1e6 epochs=1 batch_size=1"};
+    for (size_t c = 0; c < COUNT(cases); c++)
+        fails(mlc_model_fit(model_of("linear", cases[c], ""), dataset_of(x, x), NULL, &fault),
+              MLC_ERROR_DIVERGED, "learning_rate");
+    fails(mlc_model_partial_fit(model_of("linear", cases[2], ""), dataset_of(x, x), &fault),
+          MLC_ERROR_DIVERGED, "learning_rate");
+
+    /* A first batch of no loss, before a rare large target, is no divergence. */
+    const mlc_dataset *rare =
+        dataset_of(x, mlc_vector_f64((double[]){0, 0, 0, 1e9, 0, 0, 0, 0}, 8));
+    fitted("linear", "optimizer=sgd learning_rate=1e-4 epochs=3 batch_size=1 shuffle=false", "", "",
+           rare);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(batch_descent_reproduces_the_first_exercise),
@@ -242,6 +260,7 @@ int main(void) {
         TIDY(divergence_names_the_rate_and_leaves_finite_weights),
         TIDY(a_tolerance_ends_the_fit_near_the_exact_answer),
         TIDY(a_row_of_weight_zero_is_absent),
+        TIDY(slow_or_brief_divergence_is_not_called_success),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
