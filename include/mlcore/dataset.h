@@ -18,8 +18,8 @@ typedef struct mlc_dataset mlc_dataset;
 MLC_API mlc_status mlc_dataset_new(mlc_dataset **dataset, const mlc_array *x, const mlc_array *y,
                                    mlc_error *error);
 
-/* One finite weight >= 0 for each row; NULL removes them. A weight of 2 counts a row twice, and a
- * row of weight 0 is absent from fitting and from the loss. */
+/* One finite weight >= 0 for each row; NULL removes them. A weight of 2 counts a row's loss twice,
+ * and a row of weight 0 is absent from fitting and from the loss. */
 MLC_API mlc_status mlc_dataset_set_weights(mlc_dataset *dataset, const mlc_array *weights,
                                            mlc_error *error);
 

@@ -38,8 +38,8 @@ MLC_API mlc_status mlc_optimizer_set_number(mlc_optimizer *optimizer, const char
                                             mlc_error *error);
 
 /* Applies one update to weights[count], without allocating. The first step fixes which of the two
- * an optimizer takes. MLC_ERROR_DIVERGED: the gradient is not finite; nothing has changed.
- * MLC_ERROR_STATE: the other precision was used before, or the optimizer is lbfgs. */
+ * an optimizer takes. MLC_ERROR_DIVERGED: the gradient is not finite or the step overflows; nothing
+ * has changed. MLC_ERROR_STATE: the other precision was used before, or the optimizer is lbfgs. */
 MLC_API mlc_status mlc_optimizer_step_f32(mlc_optimizer *optimizer, float *weights,
                                           const float *gradient, mlc_error *error);
 MLC_API mlc_status mlc_optimizer_step_f64(mlc_optimizer *optimizer, double *weights,

@@ -2,6 +2,7 @@
 #include "base/options.h"
 
 #include "base/memory.h"
+#include "base/size.h"
 
 #include <string.h>
 
@@ -180,7 +181,8 @@ mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error) {
         if (given->unused_by)
             return MLC_FAIL(error, MLC_ERROR_OPTION, "option %.*s has no effect with %s=%s",
                             MLC_SHOW(given->key), given->unused_by, given->unused_name);
-        if (given->nearest && 2 * given->distance <= strlen(given->nearest) + 1)
+        if (given->nearest &&
+            3 * given->distance <= mlc_max(given->key.length, strlen(given->nearest)))
             return MLC_FAIL(error, MLC_ERROR_OPTION, "unknown option %.*s; did you mean %s?",
                             MLC_SHOW(given->key), given->nearest);
         return MLC_FAIL(error, MLC_ERROR_OPTION, "unknown option %.*s", MLC_SHOW(given->key));

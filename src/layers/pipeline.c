@@ -187,3 +187,15 @@ mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, cons
             MLC_TRY(learn_step(pipeline, place, rows, array, threads, error));
     return MLC_OK;
 }
+
+mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,
+                               const mlc_array *array, const char *name, size_t threads,
+                               mlc_arena *arena, mlc_error *error) {
+    mlc_transform *last = &pipeline.steps[pipeline.count++];
+    *last = (mlc_transform){.type = mlc_standardize()};
+    mlc_format(last->name, sizeof last->name, "%s", name);
+    mlc_pipeline_plan(&pipeline, pipeline.columns, arena);
+    *statistics = last->state;
+    return arena->failed ? MLC_OUT_OF_MEMORY(error, "the columns' statistics")
+                         : mlc_pipeline_learn(&pipeline, rows, array, threads, error);
+}

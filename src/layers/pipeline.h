@@ -16,7 +16,7 @@ typedef struct {
 } mlc_transform;
 
 typedef struct {
-    mlc_transform steps[MLC_MAX_TRANSFORMS];
+    mlc_transform steps[MLC_MAX_TRANSFORMS + 1]; /* the last is for mlc_pipeline_survey */
     size_t count, columns;
 } mlc_pipeline;
 
@@ -33,6 +33,12 @@ bool mlc_pipeline_is_learnt(const mlc_pipeline *pipeline);
 /* Teaches the steps that have not learnt yet, from these rows of `array`. */
 mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, const mlc_array *array,
                               size_t threads, mlc_error *error);
+
+/* The means, and after them the deviations, of the columns that come out of a learnt pipeline. A
+ * constant column has deviation 1. `name` is the array's. */
+mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,
+                               const mlc_array *array, const char *name, size_t threads,
+                               mlc_arena *arena, mlc_error *error);
 
 /* The bytes that the calls below need as `scratch`. Reading into float64 needs none. */
 size_t mlc_pipeline_scratch(const mlc_pipeline *pipeline);

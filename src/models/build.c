@@ -41,7 +41,7 @@ mlc_status mlc_model_make_learner(mlc_learner **learner, const mlc_model *model,
 
 static mlc_status read_shape(mlc_shape *input, int32_t rank, const int64_t *shape,
                              mlc_error *error) {
-    MLC_REQUIRE(shape, error);
+
     if (rank < 1 || rank >= MLC_MAX_RANK)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "a row has 1 to %d axes, not %d",
                         MLC_MAX_RANK - 1, (int)rank);
@@ -69,6 +69,7 @@ static mlc_status build(mlc_learner **learner, const mlc_model *model, mlc_shape
 mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape, mlc_error *error) {
     mlc_shape input;
     MLC_TRY(mlc_model_check_changeable(model, error));
+    MLC_REQUIRE(shape, error);
     MLC_TRY(read_shape(&input, rank, shape, error));
     mlc_learner *learner = NULL;
     const mlc_float_mode host = mlc_float_mode_enter();

@@ -190,6 +190,9 @@ static mlc_status run(attempt *self, const mlc_dataset *train, const mlc_dataset
     MLC_TRY(mlc_rows_present(&self->rows, train, &self->arena, error));
     MLC_TRY(choose_learner(self, error));
     MLC_TRY(prepare_rows(self, validation, error));
+    if (self->model->kind->prime && fit->training->method == MLC_BY_DESCENT &&
+        (!fit->is_partial || !self->model->learner))
+        MLC_TRY(self->model->kind->prime(fit, error));
     MLC_TRY(prepare_engines(self, error));
 
     const size_t width = mlc_max(fit->engine ? mlc_engine_width(fit->engine) : 0,

@@ -13,6 +13,8 @@ typedef struct {
     /* Optional: a method of its own, which the option `optimizer` can name. */
     const mlc_component *solver;
     mlc_status (*solve)(const mlc_fit *fit, mlc_error *error);
+    /* Optional: prepares a new learner for descent. */
+    mlc_status (*prime)(const mlc_fit *fit, mlc_error *error);
     /* Optional: adds to the report of a fit that went well. */
     void (*conclude)(const mlc_fit *fit);
 } mlc_kind;

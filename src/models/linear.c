@@ -2,6 +2,8 @@
 #include "models/kind.h"
 #include "models/least_squares/least_squares.h"
 
+#include <math.h>
+
 static const mlc_option options[] = {MLC_INTERCEPT_OPTION, {0}};
 
 static const mlc_component normal_equation = {
@@ -78,10 +80,34 @@ static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
     return MLC_OK;
 }
 
+/* Adam and its like move a weight by about their rate in each step, and would never reach targets
+ * in the thousands. So their default rate counts in the targets' deviation, from the targets' mean.
+ */
+static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
+    mlc_learner *learner = fit->learner;
+    const mlc_layer *layer = mlc_graph_last(&learner->graph);
+    const size_t targets = layer->shape.size;
+    double *means;
+    if (!fit->training->update.rate_needs_unit)
+        return MLC_OK;
+    MLC_TRY(mlc_pipeline_survey(&means, learner->targets, fit->rows, &fit->rows->data->y, "y",
+                                (size_t)fit->training->threads, fit->arena, error));
+    for (size_t j = 0; j < targets; j++) {
+        const double deviation = means[targets + j];
+        learner->rate_unit = fmax(
+            learner->rate_unit, fit->training->intercept ? deviation : hypot(deviation, means[j]));
+        if (fit->training->intercept)
+            mlc_real_set(learner->graph.values, layer->tensors[1].offset + j,
+                         learner->graph.precision, means[j]);
+    }
+    return MLC_OK;
+}
+
 const mlc_kind mlc_kind_linear = {
     .component = {"linear", "Linear and ridge regression, for one target or several.", options},
     .defaults = "optimizer=normal_equation precision=float64 init=zeros",
     .halves_squares = true,
     .solver = &normal_equation,
     .solve = solve,
+    .prime = prime,
 };

@@ -59,11 +59,13 @@ mlc_status mlc_model_set(mlc_model *model, const char *options, mlc_error *error
     MLC_TRY(mlc_options_merge(&text, model->option_text, options, error));
     const mlc_status status = read_settings(&settings, model->kind, text, error);
     mlc_free(status ? text : model->option_text);
-    if (!status) {
-        model->option_text = text;
-        model->settings = settings;
-    }
-    return status;
+    MLC_TRY(status);
+    model->option_text = text;
+    model->settings = settings;
+    mlc_criterion *in_use = model->learner ? &model->learner->criterion : NULL;
+    if (in_use && mlc_text_is(settings.training.loss, in_use->loss->component.name))
+        in_use->settings = settings.criterion.settings;
+    return MLC_OK;
 }
 
 mlc_status mlc_model_set_number(mlc_model *model, const char *key, double value, mlc_error *error) {
@@ -184,6 +186,10 @@ static mlc_status add_layer(mlc_model *model, const mlc_layer_type *type, const 
         return MLC_FAIL(error, MLC_ERROR_OPTION, "a network has at most %d layers", MLC_MAX_LAYERS);
     MLC_TRY(make_room(model, model->layer_count + 1, error));
     MLC_TRY(mlc_layer_describe(model->layers, model->layer_count, type, text, error));
+    const char *name = model->layers[model->layer_count].name;
+    for (size_t i = 0; i < model->transforms.count; i++)
+        if (strcmp(name, model->transforms.steps[i].name) == 0 || strcmp(name, "targets") == 0)
+            return MLC_FAIL(error, MLC_ERROR_OPTION, "the name %s is taken", name);
     model->layer_count++;
     return MLC_OK;
 }

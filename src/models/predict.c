@@ -137,10 +137,10 @@ mlc_status mlc_model_predict_proba(const mlc_model *model, const mlc_dataset *ro
     MLC_REQUIRE(rows, error);
     const mlc_learner *learner = model->learner;
     if (!learner->criterion.loss->link)
-        return MLC_FAIL(
-            error, MLC_ERROR_STATE,
-            "the model predicts quantities, by the loss %s, and so has no probabilities",
-            learner->criterion.loss->component.name);
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "the model predicts quantities, by the loss %s; for probabilities give a "
+                        "network loss=cross_entropy or binary_cross_entropy",
+                        learner->criterion.loss->component.name);
     prediction self = {.learner = learner, .write = write_probabilities};
     MLC_TRY(mlc_array_expect_floats(&self.output, output, "output", rows->rows,
                                     mlc_max(mlc_graph_outputs(&learner->graph), 2), error));

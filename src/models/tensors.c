@@ -149,9 +149,22 @@ static mlc_status copy_in(const entry *to, const mlc_array *values, mlc_error *e
         for (size_t j = 0; j < tensor->columns; j++)
             mlc_real_set(to->values, mlc_tensor_place(tensor, i, j), to->precision,
                          mlc_array_get(values, i, j));
-    if (to->transform)
-        to->transform->is_learnt = true;
+
     return MLC_OK;
+}
+
+/* A partial fit must not learn over what the user gave. Weights mean something only behind the
+ * transforms as they now stand, so they freeze all of those. */
+static void trust(mlc_learner *learner, const entry *given) {
+    if (given->transform) {
+        given->transform->is_learnt = true;
+        return;
+    }
+    learner->state_was_given |= given->tensor.role == MLC_STATE;
+    for (size_t i = 0; i < learner->inputs.count; i++)
+        learner->inputs.steps[i].is_learnt = true;
+    for (size_t i = 0; i < learner->targets.count; i++)
+        learner->targets.steps[i].is_learnt = true;
 }
 
 mlc_status mlc_model_set_tensor(mlc_model *model, const char *name, const mlc_array *values,
@@ -163,7 +176,7 @@ mlc_status mlc_model_set_tensor(mlc_model *model, const char *name, const mlc_ar
     const mlc_float_mode host = mlc_float_mode_enter();
     const mlc_status status = copy_in(&found, &matrix, error);
     mlc_float_mode_leave(host);
-    if (!status && !found.transform && found.tensor.role == MLC_STATE)
-        model->learner->state_was_given = true;
+    if (!status)
+        trust(model->learner, &found);
     return status;
 }

@@ -54,6 +54,7 @@ static void update(const void *raw, const mlc_step *step, mlc_slice slice) {
 const mlc_rule MLC_VARIANT(mlc_rule_adam) = {
     .component = {"adam", "Momentum divided by a running root mean square.", options + 1},
     .learning_rate = 0.001,
+    .normalizes = true,
     .moment_count = 2,
     .prepare = prepare,
     .update = update,
@@ -62,6 +63,7 @@ const mlc_rule MLC_VARIANT(mlc_rule_adam) = {
 const mlc_rule MLC_VARIANT(mlc_rule_adamw) = {
     .component = {"adamw", "Adam with weight decay apart from the gradient.", options},
     .learning_rate = 0.001,
+    .normalizes = true,
     .moment_count = 2,
     .prepare = prepare,
     .update = update,

@@ -130,12 +130,18 @@ static mlc_status step(mlc_optimizer *optimizer, mlc_precision precision, void *
         return MLC_FAIL(error, MLC_ERROR_STATE, "this optimizer has so far stepped %s weights",
                         precision == MLC_FLOAT32 ? "float64" : "float32");
     const mlc_float_mode host = mlc_float_mode_enter();
-    mlc_status status = MLC_OK;
-    if (!mlc_stepper_step(&optimizer->steppers[precision], weights, gradient, 1))
-        status = MLC_FAIL(error, MLC_ERROR_DIVERGED, "element %zu of the gradient is not finite",
-                          mlc_loops_for(precision)->find_nonfinite(gradient, optimizer->count));
+    mlc_stepper *stepper = &optimizer->steppers[precision];
+    const bool stepped = mlc_stepper_step(stepper, weights, gradient, 1);
+    const size_t fault =
+        stepped ? 0 : mlc_loops_for(precision)->find_nonfinite(gradient, optimizer->count);
     mlc_float_mode_leave(host);
-    return status;
+    if (stepped)
+        return MLC_OK;
+    if (fault < optimizer->count)
+        return MLC_FAIL(error, MLC_ERROR_DIVERGED, "element %zu of the gradient is not finite",
+                        fault);
+    return MLC_FAIL(error, MLC_ERROR_DIVERGED, "the step overflows: lower learning_rate=%g",
+                    stepper->update.learning_rate);
 }
 
 mlc_status mlc_optimizer_step_f32(mlc_optimizer *optimizer, float *weights, const float *gradient,
@@ -170,10 +176,10 @@ static mlc_status follow_rule(mlc_stepper *stepper, const mlc_function *function
                               mlc_point *point, double *x, mlc_minimum *minimum, mlc_error *error) {
     MLC_TRY(mlc_search_begin(function, point, &limits, minimum, error));
     while (!minimum->stop) {
-        mlc_stepper_step(stepper, point->x, point->gradient, 1);
-        if (!mlc_search_evaluate(function, point, minimum))
+        const bool stepped = mlc_stepper_step(stepper, point->x, point->gradient, 1);
+        if (stepped && !mlc_search_evaluate(function, point, minimum))
             break;
-        if (!isfinite(point->value)) {
+        if (!stepped || !isfinite(point->value)) {
             minimum->stop = MLC_STOP_DIVERGED;
             return MLC_FAIL(error, MLC_ERROR_DIVERGED,
                             "the objective is not finite after step %lld: lower learning_rate=%g",

@@ -44,6 +44,7 @@ const mlc_rule MLC_VARIANT(mlc_rule_adagrad) = {
     .component = {"adagrad", "Divides by the root of the sum of all squared gradients.",
                   adagrad_options},
     .learning_rate = 0.01,
+    .normalizes = true,
     .moment_count = 1,
     .update = update_adagrad,
 };
@@ -52,6 +53,7 @@ const mlc_rule MLC_VARIANT(mlc_rule_rmsprop) = {
     .component = {"rmsprop", "Divides by a running root mean square of the gradient.",
                   rmsprop_options},
     .learning_rate = 0.001,
+    .normalizes = true,
     .moment_count = 1,
     .update = update_rmsprop,
 };

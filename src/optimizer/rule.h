@@ -23,7 +23,8 @@ typedef struct {
     mlc_component component;
     double learning_rate; /* the default */
     size_t moment_count;
-    bool is_plain; /* weights -= learning_rate * gradient, which can fold into a matrix product */
+    bool normalizes; /* a step is about as long as the rate, whatever the size of the gradient */
+    bool is_plain;   /* weights -= learning_rate * gradient, which can fold into a matrix product */
     /* Optional: works out step->factors once, for all the slices of a step. */
     void (*prepare)(const void *settings, mlc_step *step);
     void (*update)(const void *settings, const mlc_step *step, mlc_slice slice);

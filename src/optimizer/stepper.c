@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "kernels/loops.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -49,6 +50,8 @@ mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_op
                                &update->plan.curve, &update->plan.settings, error));
     update->schedule = mlc_text_of(update->plan.curve->name);
     update->plan.warmup_steps = update->warmup_steps;
+    update->rate_needs_unit =
+        update->learning_rate == MLC_WORD && ((const mlc_rule *)rule)->normalizes;
     if (update->learning_rate == MLC_WORD)
         update->learning_rate = ((const mlc_rule *)rule)->learning_rate;
     return MLC_OK;
@@ -187,6 +190,10 @@ bool mlc_stepper_step(mlc_stepper *stepper, void *weights, const void *gradient,
 
     const double limit = stepper->update.clip_norm;
     job.scale = limit == MLC_WORD || norm <= limit * unit ? 1 : limit / norm * unit;
+    const double longest = stepper->precision == MLC_FLOAT32 ? FLT_MAX : DBL_MAX;
+    if (!stepper->rule->normalizes &&
+        norm * job.scale * mlc_stepper_next_rate(stepper) > longest * unit)
+        return false;
     mlc_stepper_begin(stepper);
     mlc_parallel(parts, apply_scaled, &job);
     return true;

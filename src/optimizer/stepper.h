@@ -13,6 +13,7 @@ typedef struct {
     int64_t warmup_steps;
     mlc_schedule plan;
     double learning_rate, clip_norm;
+    bool rate_needs_unit; /* it is the default of a rule that normalises */
 } mlc_update;
 
 extern const mlc_option mlc_update_options[];
@@ -59,5 +60,6 @@ void mlc_stepper_begin(mlc_stepper *stepper);
 void mlc_stepper_apply(const mlc_stepper *stepper, void *weights, const void *gradient,
                        size_t offset, size_t count);
 
-/* A whole step, with clipping. False, and nothing changes, if the gradient is not finite. */
+/* A whole step, with clipping. False, and nothing changes, if the gradient is not finite or the
+ * step would overflow. */
 bool mlc_stepper_step(mlc_stepper *stepper, void *weights, const void *gradient, size_t threads);

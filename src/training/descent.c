@@ -22,8 +22,7 @@ typedef struct {
     size_t batch_size, progress_every;
     mlc_penalty penalty;
     void *start, *checkpoint; /* the values as this call and this epoch began */
-    double starting_loss;     /* at first only the first batch's, as a guess */
-    bool knows_starting_loss;
+    bool is_first_call;
     double lowest_loss, tolerance;
     int64_t idle_epochs, most_idle_epochs;
 } descent;
@@ -50,7 +49,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
                 ? (size_t)training->progress_every
                 : 1 + progress_cost / mlc_product(graph->cost + 10000, batch_size + 8),
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
-        .starting_loss = NAN,
+        .is_first_call = learner->epochs == 0,
         .lowest_loss = INFINITY,
         .tolerance = training->tolerance != MLC_WORD ? training->tolerance
                      : automatic                     ? auto_tolerance
@@ -70,6 +69,8 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
                                   graph->precision, error));
 
+    if (training->update.rate_needs_unit && learner->rate_unit > 0)
+        learner->stepper.update.learning_rate *= learner->rate_unit;
     learner->stepper.horizon = mlc_product((size_t)epochs, per_epoch);
     learner->weight_seen += fit->rows->total_weight;
     self->penalty = mlc_training_penalty(training, graph, learner->weight_seen, fit->is_partial);
@@ -102,8 +103,8 @@ static void run_epoch(descent *self) {
         progress->rows_done = (int64_t)done;
         progress->updates = (int64_t)learner->batches;
         progress->loss = sum / (double)done + penalty;
-        if (isnan(self->starting_loss))
-            self->starting_loss = progress->loss;
+        if (learner->epochs == 1 && batch.first == 0)
+            learner->starting_loss = progress->loss;
         progress->learning_rate = learner->stepper.step.learning_rate;
         if (is_shown && !is_last && isfinite(sum))
             mlc_monitor_notify(&self->monitor);
@@ -124,20 +125,22 @@ static void swap_with_start(const descent *self) {
     }
 }
 
-/* One batch can be unlike the rest, so a suspicion is checked on all the rows. */
-static bool has_grown(descent *self, double factor, double floor) {
-    if (self->monitor.progress.loss <= factor * fmax(floor, self->starting_loss))
+/* The starting loss is at first that of one batch, and later calls may bring unlike rows. So a
+ * suspicion is checked on all these rows, against the weights with which this call began. */
+static bool has_grown(const descent *self, double factor, double floor) {
+    double *starting_loss = &self->fit->learner->starting_loss;
+    if (self->monitor.progress.loss <= factor * fmax(floor, *starting_loss))
         return false;
-    if (!self->knows_starting_loss) {
-        swap_with_start(self);
-        self->starting_loss = objective(self);
-        self->knows_starting_loss = true;
-        swap_with_start(self);
-    }
-    return !(objective(self) <= factor * fmax(floor, self->starting_loss));
+    swap_with_start(self);
+    const double before = objective(self);
+    swap_with_start(self);
+    const double now = objective(self);
+    if (self->is_first_call || now <= 2 * before)
+        *starting_loss = before;
+    return !(now <= factor * fmax(floor, *starting_loss));
 }
 
-static bool has_diverged(descent *self) {
+static bool has_diverged(const descent *self) {
     const mlc_graph *graph = &self->fit->learner->graph;
     return !isfinite(self->monitor.progress.loss) ||
            mlc_loops_for(graph->precision)->find_nonfinite(graph->values, graph->size) <

@@ -19,6 +19,9 @@ typedef struct {
     mlc_stepper stepper;
     uint64_t batches, epochs; /* in training, since the weights were initialised */
     double weight_seen;       /* the total weight of the rows so far */
+    double starting_loss;     /* the measure of divergence */
+    double rate_unit;         /* if not 0, multiplies learning_rate=auto in rules that divide by the
+                                 gradient's size */
 } mlc_learner;
 
 /* Whether the last layer's activation is the loss's own link. The loss then gets the logits, from

@@ -49,21 +49,15 @@ static void whiten(const problem *self, double *v, mapping map) {
     }
 }
 
-/* Learns the inputs' statistics by a standardisation after the model's own transforms. The penalty
+/* The penalty
  * adds to each weight's curvature, where the loss's is at most about the column's mean square. */
 static mlc_status prepare_whitening(problem *self, mlc_error *error) {
     const mlc_fit *fit = self->fit;
-    mlc_pipeline pipeline = fit->learner->inputs;
-    MLC_TRY(mlc_pipeline_add(&pipeline, mlc_standardize(), error));
-    mlc_format(pipeline.steps[pipeline.count - 1].name, MLC_NAME_SIZE, "x");
-    mlc_pipeline_plan(&pipeline, pipeline.columns, fit->arena);
-    if (fit->arena->failed)
-        return MLC_OUT_OF_MEMORY(error, "the columns' statistics");
-    MLC_TRY(mlc_pipeline_learn(&pipeline, fit->rows, &fit->rows->data->x,
-                               (size_t)fit->training->threads, error));
-    self->mean = pipeline.steps[pipeline.count - 1].state;
-    self->scale = self->mean + pipeline.columns;
-    for (size_t i = 0; i < pipeline.columns; i++) {
+    const size_t columns = fit->learner->inputs.columns;
+    MLC_TRY(mlc_pipeline_survey(&self->mean, fit->learner->inputs, fit->rows, &fit->rows->data->x,
+                                "x", (size_t)fit->training->threads, fit->arena, error));
+    self->scale = self->mean + columns;
+    for (size_t i = 0; i < columns; i++) {
         if (mlc_graph_last(self->graph)->tensor_count == 1) { /* no bias can absorb the mean */
             self->scale[i] = hypot(self->scale[i], self->mean[i]);
             self->mean[i] = 0;

@@ -10,7 +10,7 @@ const mlc_option mlc_fit_options[] = {
                "Adds l2/2 times the squared weights to the sum of the rows' losses."),
     MLC_CHOICE(mlc_training, precision, "float32", "float32 float64",
                "Of the weights and the arithmetic."),
-    MLC_INTEGER(mlc_training, seed, "0", "[0, inf)", "Fixes every random choice."),
+    MLC_INTEGER(mlc_training, seed, "0", "[0, 9.2e18]", "Fixes every random choice."),
     MLC_INTEGER(mlc_training, threads, "auto", "[1, 256] auto",
                 "The most threads to use; auto is the cores that the process may use."),
     {0},

@@ -207,6 +207,24 @@ TEST(a_prediction_too_large_for_its_array_is_an_error) {
           MLC_ERROR_DATA, "overflows at row 0");
 }
 
+TEST(a_partial_fit_goes_on_from_what_was_given) {
+    const double *x = normals(20);
+    double y[20];
+    for (size_t i = 0; i < 20; i++)
+        y[i] = 3 * x[i] + 5;
+    const mlc_dataset *data = dataset_of(mlc_vector_f64(x, 20), mlc_vector_f64(y, 20));
+    mlc_model *model =
+        model_of("network", "learning_rate=1e-9 loss=quantile", "standardize; dense units=1");
+    fails(mlc_model_add(model, "batch_norm", "name=targets", &fault), MLC_ERROR_OPTION, "taken");
+    ok(mlc_model_build(model, 1, &(int64_t){1}, &fault));
+    set_tensor(model, "dense1.weights", &(double){3});
+    set_tensor(model, "dense1.bias", &(double){4});
+    ok(mlc_model_partial_fit(model, data, &fault));
+    near(loss_of(model, data), 0.5, 1e-5);
+    ok(mlc_model_set(model, "quantile=0.9", &fault));
+    near(loss_of(model, data), 0.9, 1e-5);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_small_network_learns_xor_with_default_options),
@@ -220,6 +238,7 @@ int main(void) {
         TIDY(a_last_softmax_gets_an_output_for_each_of_two_classes),
         TIDY(one_overflow_does_not_spoil_later_steps),
         TIDY(a_prediction_too_large_for_its_array_is_an_error),
+        TIDY(a_partial_fit_goes_on_from_what_was_given),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -95,6 +95,11 @@ TEST(clipping_survives_huge_gradients_and_refuses_nan) {
     ok(mlc_optimizer_step_f32(optimizer, w, (float[]){0.1F, 0}, &fault));
     near(w[0], -0.6 - 0.3 - 0.1, 1e-6), near(w[1], -0.8 - 0.4, 1e-6);
 
+    start("sgd", "learning_rate=10", 2);
+    fails(mlc_optimizer_step_f32(optimizer, w, (float[]){3e38F, 0}, &fault), MLC_ERROR_DIVERGED,
+          "overflows");
+    near(w[0], -1, 1e-6);
+
     double wide[2] = {0};
     start("sgd", "learning_rate=1 clip_norm=1", 2);
     ok(mlc_optimizer_step_f64(optimizer, wide, (double[]){3e300, 4e300}, &fault));

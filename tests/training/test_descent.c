@@ -165,8 +165,8 @@ TEST(partial_fits_go_on_through_a_clone) {
 
 TEST(partial_fits_of_pieces_equal_one_fit) {
     const double *x = normals(60 * 2), *y = normals(60);
-    const char *options =
-        "optimizer=adam batch_size=10 shuffle=false l2=4 total_rows=60 schedule=inverse_sqrt";
+    const char *options = "optimizer=adam learning_rate=0.01 batch_size=10 shuffle=false l2=4 "
+                          "total_rows=60 schedule=inverse_sqrt";
     mlc_model *model = model_of("linear", options, "");
     for (int64_t first = 0; first < 60; first += 20)
         ok(mlc_model_partial_fit(
@@ -240,11 +240,31 @@ TEST(slow_or_brief_divergence_is_not_called_success) {
     fails(mlc_model_partial_fit(model_of("linear", cases[2], ""), dataset_of(x, x), &fault),
           MLC_ERROR_DIVERGED, "learning_rate");
 
+    mlc_model *model = model_of("linear", "optimizer=sgd learning_rate=0.2", "");
+    mlc_status status = MLC_OK;
+    for (int call = 0; call < 20 && !status; call++)
+        status = mlc_model_partial_fit(model, dataset_of(x, x), &fault);
+    fails(status, MLC_ERROR_DIVERGED, "learning_rate=0.2");
+
     /* A first batch of no loss, before a rare large target, is no divergence. */
     const mlc_dataset *rare =
         dataset_of(x, mlc_vector_f64((double[]){0, 0, 0, 1e9, 0, 0, 0, 0}, 8));
     fitted("linear", "optimizer=sgd learning_rate=1e-4 epochs=3 batch_size=1 shuffle=false", "", "",
            rare);
+}
+
+TEST(adam_reaches_targets_in_any_units_by_default) {
+    const double *x = normals(200);
+    for (int power = -3; power <= 6; power += 9) {
+        const double unit = pow(10, power);
+        double *y = normals(200);
+        for (size_t i = 0; i < 200; i++)
+            y[i] = unit * (500 + 2 * x[i]);
+        const mlc_model *model = fitted("linear", "optimizer=adam", "", "",
+                                        dataset_of(mlc_vector_f64(x, 200), mlc_vector_f64(y, 200)));
+        near(*tensor_of(model, "weights") / unit, 2, 0.01);
+        near(*tensor_of(model, "intercept") / unit, 500, 0.01);
+    }
 }
 
 int main(void) {
@@ -261,6 +281,7 @@ int main(void) {
         TIDY(a_tolerance_ends_the_fit_near_the_exact_answer),
         TIDY(a_row_of_weight_zero_is_absent),
         TIDY(slow_or_brief_divergence_is_not_called_success),
+        TIDY(adam_reaches_targets_in_any_units_by_default),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
