@@ -81,6 +81,8 @@ static start_point parse_start(const char *text) {
 static design choose_design(const comparison *command, start_point *start) {
     if (given.seconds && given.epochs)
         die("give --seconds or --epochs, not both");
+    if (given.options && (strstr(given.options, "l1=") || strstr(given.options, "l2=")))
+        die("--options: methods are compared on the loss alone, so l1 and l2 do not apply");
     design plan = {
         .seed_count = (size_t)parse_integer("--seeds", given.seeds, 1, MAX_SEEDS, 5),
         .seconds = parse_number("--seconds", given.seconds, 1e-6, 1e6, 0),

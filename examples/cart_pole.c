@@ -40,7 +40,7 @@ static mlc_status play(mlc_model *policy, episode *game, mlc_error *error) {
         game->states[0][i] = (float)(drand48() - 0.5) / 10;
     int up = 1;
     for (game->steps = 0; up && game->steps < MOST_STEPS; game->steps++) {
-        float logit, *now = game->states[game->steps];
+        float logit = 0, *now = game->states[game->steps];
         const mlc_array x = mlc_matrix_f32(now, 1, STATE_SIZE), y = mlc_vector_f32(&logit, 1);
         const mlc_status status = mlc_model_forward(policy, &x, 0, &y, error);
         if (status)
@@ -55,7 +55,7 @@ static mlc_status play(mlc_model *policy, episode *game, mlc_error *error) {
 /* The loss is -advantage * ln P(action), whose gradient in the logit is advantage * (P(right) -
  * action). An action's advantage is its discounted share of the fall, less the episode's mean. */
 static int learn(mlc_model *policy, const episode *game, mlc_error *error) {
-    float values[MOST_STEPS], blame[MOST_STEPS], mean = 0;
+    float values[MOST_STEPS] = {0}, blame[MOST_STEPS], mean = 0;
     const int steps = game->steps;
     const mlc_array x = mlc_matrix_f32(*game->states, steps, STATE_SIZE),
                     y = mlc_vector_f32(values, steps);

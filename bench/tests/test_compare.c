@@ -155,6 +155,7 @@ static void bad_options_get_a_sentence(void **state) {
     assert_contains(run(1, DESCENT "--seconds 1"), "not both");
     assert_contains(run(1, DESCENT "--optimizer adan"), "adan");
     assert_contains(run(1, DESCENT "--options shufle=no"), "shufle");
+    assert_contains(run(1, DESCENT "--options l2=5"), "do not apply");
     assert_contains(run(1, DESCENT "--output printed/out"), "cannot make the folder");
 }
 

@@ -88,8 +88,9 @@ static mlc_status read_header(gzFile file, mlc_array *array, const encoding **co
 static void decode(unsigned char *bytes, size_t count, const encoding *coded) {
     for (size_t i = count; coded->type != MLC_U8 && i-- > 0;) {
         const uint64_t value = big_endian(bytes + i * coded->size, coded->size);
-        const uint64_t sign = UINT64_C(1) << (8 * coded->size - 1);
-        const uint32_t word = (uint32_t)((value ^ sign) - sign);
+        const uint32_t word = coded->size == 1   ? (uint32_t)(int8_t)value
+                              : coded->size == 2 ? (uint32_t)(int16_t)value
+                                                 : (uint32_t)value;
         if (coded->size == sizeof value)
             memcpy(bytes + i * sizeof value, &value, sizeof value);
         else

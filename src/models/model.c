@@ -84,7 +84,7 @@ mlc_status mlc_model_set_callback(mlc_model *model, mlc_callback callback, void 
 }
 
 static mlc_status make_room(mlc_model *model, size_t count, mlc_error *error) {
-    if (count <= model->layer_capacity)
+    if (model->layers && count <= model->layer_capacity)
         return MLC_OK;
     mlc_layer *layers = mlc_reallocate(model->layers, model->layer_count * sizeof *layers,
                                        2 * count, sizeof *layers);

@@ -30,15 +30,15 @@ typedef struct {
     double curvature, alpha; /* s . y, and room for the two-loop recursion */
 } pair;
 
-/* A ring: the pair of age k is pairs[(stored - 1 - k) % capacity]. */
+/* A ring of `known` pairs, which runs back from the one before `next`. */
 typedef struct {
     const mlc_loops *loops;
-    size_t count, capacity, stored;
+    size_t count, capacity, known, next;
     pair *pairs;
 } history;
 
 static pair *of_age(const history *past, size_t age) {
-    return &past->pairs[(past->stored - 1 - age) % past->capacity];
+    return &past->pairs[(age < past->next ? 0 : past->capacity) + past->next - 1 - age];
 }
 
 static double dot(const history *past, const double *a, const double *b) {
@@ -48,7 +48,7 @@ static double dot(const history *past, const double *a, const double *b) {
 /* direction = -H gradient, by the two-loop recursion. With no past it has length 1. */
 static void find_direction(const history *past, const mlc_point *at, double largest,
                            double *direction) {
-    const size_t n = past->count, known = mlc_min(past->stored, past->capacity);
+    const size_t n = past->count, known = past->known;
     past->loops->scale(direction, at->gradient, known ? -1 : -1 / largest, n);
     for (size_t age = 0; age < known; age++) {
         pair *p = of_age(past, age);
@@ -67,14 +67,14 @@ static void find_direction(const history *past, const mlc_point *at, double larg
 }
 
 static void remember(history *past, const mlc_point *from, const mlc_point *to) {
-    pair *p = &past->pairs[past->stored++ % past->capacity];
+    pair *p = &past->pairs[past->next];
+    past->next = past->next + 1 < past->capacity ? past->next + 1 : 0;
     for (size_t i = 0; i < past->count; i++) {
         p->s[i] = to->x[i] - from->x[i];
         p->y[i] = to->gradient[i] - from->gradient[i];
     }
     p->curvature = dot(past, p->s, p->y);
-    if (!(p->curvature > 0))
-        past->stored = 0;
+    past->known = p->curvature > 0 ? mlc_min(past->known + 1, past->capacity) : 0;
 }
 
 static void iterate(history *past, const mlc_function *function, const mlc_limits *limits,
@@ -83,9 +83,9 @@ static void iterate(history *past, const mlc_function *function, const mlc_limit
     for (int idle = 0; !minimum->stop;) {
         find_direction(past, here, minimum->gradient_norm, direction);
         if (!mlc_line_search(function, here, direction, 1, next, minimum)) {
-            if (!minimum->stop && !past->stored)
+            if (!minimum->stop && !past->known)
                 minimum->stop = MLC_STOP_CONVERGED;
-            past->stored = 0; /* try once more, straight downhill */
+            past->known = 0; /* try once more, straight downhill */
             continue;
         }
         remember(past, here, next);
@@ -107,8 +107,9 @@ mlc_status mlc_lbfgs_minimize(const mlc_settings *raw, const mlc_function *funct
                               mlc_error *error) {
     const size_t n = function->count, size = sizeof(double);
     mlc_arena arena = {0};
-    history past = {mlc_loops_for(MLC_FLOAT64), n, (size_t)((const settings *)raw)->memory, 0,
-                    NULL};
+    history past = {.loops = mlc_loops_for(MLC_FLOAT64),
+                    .count = n,
+                    .capacity = (size_t)((const settings *)raw)->memory};
     past.pairs = mlc_take(&arena, past.capacity, sizeof(pair));
     for (size_t i = 0; past.pairs && i < past.capacity; i++)
         past.pairs[i] = (pair){.s = mlc_take(&arena, n, size), .y = mlc_take(&arena, n, size)};

@@ -46,6 +46,6 @@ bool mlc_line_search(const mlc_function *function, const mlc_point *start, const
 
 extern const mlc_component mlc_lbfgs;
 
-/* `settings` were read from mlc_lbfgs.options. */
-mlc_status mlc_lbfgs_minimize(const mlc_settings *settings, const mlc_function *function,
+/* `raw` was read from mlc_lbfgs.options. */
+mlc_status mlc_lbfgs_minimize(const mlc_settings *raw, const mlc_function *function,
                               mlc_limits limits, double *x, mlc_minimum *minimum, mlc_error *error);

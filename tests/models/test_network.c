@@ -122,7 +122,7 @@ TEST(a_loop_of_ones_own_matches_the_librarys) {
         ok(mlc_model_partial_fit(
             reference, dataset_of(mlc_matrix_f64(x, ROWS, 3), mlc_matrix_f64(y, ROWS, 2)), &fault));
         for (size_t first = 0; first < ROWS; first += HALF) { /* two halves add up */
-            double values[HALF * 2];
+            double values[HALF * 2] = {0};
             const mlc_array in = mlc_matrix_f64(x + 3 * first, HALF, 3),
                             out = mlc_matrix_f64(values, HALF, 2);
             ok(mlc_model_forward(own, &in, true, &out, &fault));
