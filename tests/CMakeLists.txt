@@ -1,13 +1,23 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+set(sanitized 0)
+set(example_flags -pedantic)
+if(MLCORE_SANITIZE)
+  set(sanitized 1)
+  list(APPEND example_flags -fsanitize=${MLCORE_SANITIZE})
+endif()
+
 add_library(test_support OBJECT support.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(test_support PUBLIC MLC_SANITIZED=$<BOOL:${MLCORE_SANITIZE}>)
+target_compile_definitions(test_support PUBLIC MLC_SANITIZED=${sanitized})
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA m)
 
+set(plainer_isas ${MLCORE_ISAS})
+list(POP_BACK plainer_isas)
+
 # mlcore_test(<folder>/<name> [INSIDE] [VARIANTS]) builds <folder>/test_<name>.c against
-# libmlcore.so, or with INSIDE against its objects. With VARIANTS it also runs on each plainer
-# instruction set. Those runs leave OpenBLAS to pick its own kernel, whatever the caller has set.
+# libmlcore.so, or with INSIDE against its objects. With VARIANTS it also runs on each
+# instruction set below the best.
 function(mlcore_test path)
   cmake_parse_arguments(PARSE_ARGV 1 test "INSIDE;VARIANTS" "" "")
   string(REPLACE "/" "/test_" source ${path})
@@ -21,10 +31,9 @@ function(mlcore_test path)
   endif()
   add_test(NAME ${path} COMMAND ${target})
   if(test_VARIANTS)
-    foreach(isa IN LISTS MLCORE_ISAS)
-      add_test(NAME ${path}:${isa}
-               COMMAND ${CMAKE_COMMAND} -E env --unset=OPENBLAS_CORETYPE MLCORE_ISA=${isa}
-                       $<TARGET_FILE:${target}>)
+    foreach(isa IN LISTS plainer_isas)
+      add_test(NAME ${path}:${isa} COMMAND ${target})
+      set_tests_properties(${path}:${isa} PROPERTIES ENVIRONMENT MLCORE_ISA=${isa})
     endforeach()
   endif()
 endfunction()
@@ -69,7 +78,7 @@ find_package(Python3 REQUIRED)
 add_test(NAME docs/examples
          COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_examples.py
                  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER}
-                 $<IF:$<BOOL:${MLCORE_SANITIZE}>,-fsanitize=${MLCORE_SANITIZE},-pedantic>)
+                 ${example_flags})
 
 add_executable(print_options docs/print_options.c)
 target_link_libraries(print_options PRIVATE mlcore)
