@@ -250,7 +250,10 @@ VEC_INLINE size_t vec_list_nonzero(uint32_t *places, vec x, uint32_t first) {
     const __m256i listed = _mm256_maskz_compress_epi32(kept, (__m256i)all);
 #endif
     memcpy(places, &listed, sizeof listed);
-    return (size_t)__builtin_popcount(kept);
+    /* GCC 12 can spill the mask as 16 bits and count 32, so hide from it that the rest are zero. */
+    unsigned bits = kept;
+    __asm__("" : "+r"(bits));
+    return (size_t)__builtin_popcount(bits & ((1U << LANES) - 1));
 #else
     const vec_mask kept = x != 0;
     size_t count = 0;
