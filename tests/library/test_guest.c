@@ -45,10 +45,14 @@ static size_t count_threads(void) {
     return count;
 }
 
+static void skip_unless_observable(void) {
+    if (!mlc_library_info()->blas_is_private || MLC_SANITIZED || access("/proc/self", R_OK))
+        skip();
+}
+
 /* These two come first, while the library has started no threads and mapped no buffers. */
 TEST(loading_and_small_work_start_no_thread) {
-    if (!mlc_library_info()->blas_is_private || MLC_SANITIZED)
-        skip();
+    skip_unless_observable();
     ok(mlc_model_build(model_of("network", "", "dense units=1"), 1, &(int64_t){3}, &fault));
     assert_int_equal(count_threads(), 1);
 }
@@ -67,8 +71,7 @@ static bool runs_out_of_address_space_gracefully(void) {
 }
 
 TEST(no_room_for_the_blas_is_an_error) {
-    if (!mlc_library_info()->blas_is_private || MLC_SANITIZED)
-        skip();
+    skip_unless_observable();
     make_data();
     in_child(runs_out_of_address_space_gracefully);
 }
