@@ -9,7 +9,7 @@ target_link_libraries(mlcore_internal INTERFACE
 
 add_library(mlcore_plain OBJECT
     base/cores.c base/error.c base/float_mode.c base/json.c base/memory.c base/options.c
-    base/pool.c base/text.c
+    base/pacer.c base/pool.c base/text.c
     kernels/blas.c kernels/blas_${MLCORE_BLAS}.c kernels/dispatch.c kernels/lapack.c
     kernels/variant.c
     optimizer/gradient_check.c optimizer/lbfgs.c optimizer/line_search.c optimizer/optimizer.c

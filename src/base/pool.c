@@ -8,7 +8,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 enum { IDLE, POSTED, RUNNING };
 
@@ -28,6 +27,7 @@ typedef struct {
 static worker workers[MLC_MAX_THREADS - 1];
 static size_t started; /* guarded by `busy` */
 static atomic_bool busy;
+static _Atomic(pthread_t) loner; /* not thread-local, which may allocate in a loaded library */
 
 static void pause_after(size_t attempts) {
     if (attempts >= SPINS) {
@@ -116,8 +116,13 @@ static void start_workers(size_t wanted) {
     pthread_sigmask(SIG_SETMASK, &host, NULL);
 }
 
+void mlc_work_alone(bool alone) {
+    atomic_store(&loner, alone ? pthread_self() : (pthread_t)0);
+}
+
 void mlc_parallel(size_t parts, mlc_task task, void *context) {
-    if (parts <= 1 || atomic_exchange_explicit(&busy, true, memory_order_acquire)) {
+    if (parts <= 1 || atomic_load_explicit(&loner, memory_order_relaxed) == pthread_self() ||
+        atomic_exchange_explicit(&busy, true, memory_order_acquire)) {
         for (size_t part = 0; part < parts; part++)
             task(context, part, parts);
         return;

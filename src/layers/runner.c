@@ -9,6 +9,11 @@
  * multiplying them by READING_ROWS more rows. */
 enum { PART_COST = 400000, READING_ROWS = 8 };
 
+/* A processor's prefetcher runs on past the end of what a loop reads, and where threads own columns
+ * of the same rows it keeps taking the neighbour's cache lines. So shared rows lie GAP_BYTES apart,
+ * and light passes over a thread's columns go down STRIP of them at a time. */
+enum { GAP_BYTES = 2176, STRIP = 64 };
+
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads) {
     if (threads == 1)
         return 1;
@@ -20,9 +25,12 @@ size_t mlc_row_stride(size_t width) {
     return padded % 128 ? padded : padded + MLC_PAD;
 }
 
-static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, mlc_precision precision) {
-    const size_t stride = mlc_row_stride(width);
-    return (mlc_block){mlc_take(arena, rows, stride * mlc_real_size(precision)), stride};
+static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, size_t threads,
+                            mlc_precision precision) {
+    const size_t size = mlc_real_size(precision);
+    const size_t stride =
+        mlc_row_stride(threads > 1 && width > STRIP ? width + GAP_BYTES / size : width);
+    return (mlc_block){mlc_take(arena, rows, stride * size), stride};
 }
 
 mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach reach, size_t threads,
@@ -30,16 +38,18 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach re
     mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
     for (size_t place = 0; nodes && place < graph->count; place++) {
         const mlc_layer *layer = &graph->layers[place];
+        const size_t sharing = place ? threads : 1; /* the input is cut by rows */
         bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
         for (size_t k = 0; k < layer->input_count; k++)
             wanted = wanted || nodes[layer->inputs[k]].gradient.data;
-        nodes[place].value = take_block(arena, capacity, layer->shape.size, graph->precision);
+        nodes[place].value =
+            take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
         if (wanted)
             nodes[place].gradient =
-                take_block(arena, capacity, layer->shape.size, graph->precision);
+                take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
         if (layer->scratch_width)
             nodes[place].scratch =
-                take_block(arena, capacity, layer->scratch_width, graph->precision);
+                take_block(arena, capacity, layer->scratch_width, 1, graph->precision);
         if (layer->memo_size)
             nodes[place].memo = mlc_take(arena, layer->memo_size, mlc_real_size(graph->precision));
     }
@@ -106,16 +116,24 @@ static void activate_rows(void *context, size_t part, size_t parts) {
                                {0, job->layer->shape.size}});
 }
 
-/* Zeroes a region, and the padding beside it. */
-static void clear(mlc_block block, mlc_region region, size_t width, mlc_precision precision) {
+/* Zeroes the gradient of a region, and the padding beside it. */
+static void clear(const turn *job, mlc_region region) {
+    const mlc_precision precision = job->runner->graph->precision;
+    const mlc_block block =
+        within(mlc_node_of(job->layer, &job->runner->pass)->gradient, region, precision);
     const size_t size = mlc_real_size(precision), rows = region.rows.end - region.rows.begin;
-    const size_t end = region.columns.end == width ? block.stride : region.columns.end;
-    const size_t columns = end - region.columns.begin;
-    block = within(block, region, precision);
+    const size_t columns = mlc_round_up(region.columns.end, MLC_PAD) - region.columns.begin;
     if (columns == block.stride)
         memset(block.data, 0, rows * columns * size);
     for (size_t i = 0; columns < block.stride && i < rows; i++)
         memset(mlc_block_from(block, i, precision).data, 0, columns * size);
+}
+
+static void in_strips(void (*pass)(const turn *, mlc_region), const turn *job, mlc_region region) {
+    const size_t end = region.columns.end, width = end - region.columns.begin;
+    const size_t step = width < job->layer->shape.size ? STRIP : width;
+    for (size_t j = region.columns.begin; j < end; j += step)
+        pass(job, (mlc_region){region.rows, {j, mlc_min(j + step, end)}});
 }
 
 static void forward_part(void *context, size_t part, size_t parts) {
@@ -126,10 +144,9 @@ static void forward_part(void *context, size_t part, size_t parts) {
         return;
     job->layer->type->forward(job->layer, pass, region);
     if (job->activation && !job->activation->needs_whole_rows)
-        activate(job, region);
-    const mlc_block gradient = mlc_node_of(job->layer, pass)->gradient;
-    if (gradient.data)
-        clear(gradient, region, job->layer->shape.size, job->runner->graph->precision);
+        in_strips(activate, job, region);
+    if (mlc_node_of(job->layer, pass)->gradient.data)
+        in_strips(clear, job, region);
 }
 
 void mlc_runner_forward(const mlc_runner *runner) {
@@ -162,7 +179,7 @@ static void prepare_part(void *context, size_t part, size_t parts) {
     const mlc_pass *pass = &job->runner->pass;
     const mlc_region region = mlc_region_of(job->layer, pass->rows, share_of(job, part, parts));
     if (job->activation)
-        activate(job, region);
+        in_strips(activate, job, region);
     if (job->layer->type->prepare_backward)
         job->layer->type->prepare_backward(job->layer, pass, region);
 }

@@ -18,7 +18,8 @@ typedef struct {
     size_t scratch_bytes;
 } mlc_runner;
 
-/* A stride for rows of `width` reals: padded, and such that a column spreads over the cache. */
+/* The least stride for rows of `width` reals: padded, and such that a column spreads over the
+ * cache. */
 size_t mlc_row_stride(size_t width);
 
 /* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. Check

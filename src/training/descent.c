@@ -1,4 +1,5 @@
 /* The one descent loop. Batch, mini-batch and stochastic descent differ in batch_size alone. */
+#include "base/pacer.h"
 #include "training/monitor.h"
 
 #include <math.h>
@@ -13,12 +14,14 @@ static const double auto_tolerance = 1e-4;
  * fit would end at `ruined` times it. */
 static const double runaway = 1e8, ruined = 100;
 
-/* About the multiplications between two calls of the callback. */
-static const size_t progress_cost = 1000000000;
+/* The multiplications between two calls of the callback, and in a stint of the pacer. Steps so
+ * large that a stint has fewer than FEWEST_PACED of them always repay their threads. */
+enum { PROGRESS_COST = 1000000000, STINT_COST = 100000000, FEWEST_PACED = 16 };
 
 typedef struct {
     const mlc_fit *fit;
     mlc_monitor monitor;
+    mlc_pacer pacer;
     size_t batch_size, progress_every;
     mlc_penalty penalty;
     void *start, *checkpoint; /* the values as this call and this epoch began */
@@ -41,13 +44,14 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     const int64_t epochs = fit->is_partial ? 1
                            : automatic     ? epochs_for(AUTO_UPDATES, per_epoch, AUTO_EPOCHS)
                                            : training->epochs;
+    const size_t step_cost = mlc_product(graph->cost + 10000, batch_size + 8),
+                 stint = STINT_COST / step_cost;
     *self = (descent){
+        .pacer = {.stint = mlc_engine_width(fit->engine) > 1 && stint >= FEWEST_PACED ? stint : 0},
         .fit = fit,
         .batch_size = batch_size,
-        .progress_every =
-            training->progress_every != MLC_WORD
-                ? (size_t)training->progress_every
-                : 1 + progress_cost / mlc_product(graph->cost + 10000, batch_size + 8),
+        .progress_every = training->progress_every != MLC_WORD ? (size_t)training->progress_every
+                                                               : 1 + PROGRESS_COST / step_cost,
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
         .is_first_call = learner->epochs == 0,
         .lowest_loss = INFINITY,
@@ -99,6 +103,7 @@ static void run_epoch(descent *self) {
         const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
         const mlc_batch batch = {fit->rows, done, count, seed, !is_last && !is_shown};
         sum += (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
+        mlc_pacer_step(&self->pacer);
         done += batch.count;
         progress->rows_done = (int64_t)done;
         progress->updates = (int64_t)learner->batches;
@@ -193,6 +198,7 @@ mlc_status mlc_descend(const mlc_fit *fit, mlc_error *error) {
     descent self;
     MLC_TRY(begin(&self, fit, error));
     const mlc_status status = run(&self, error);
+    mlc_pacer_end(&self.pacer);
     mlc_monitor_end(&self.monitor);
     return status;
 }

@@ -1,8 +1,10 @@
 /* The thread pool, and the cutting of work for it. */
+#include "base/pacer.h"
 #include "base/pool.h"
 #include "base/size.h"
 #include "support.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 static void count_part(void *context, size_t part, size_t parts) {
@@ -33,6 +35,12 @@ TEST(a_nested_call_runs_its_own_parts) {
         assert_int_equal(counts[i], 3);
 }
 
+static void note_thread(void *context, size_t part, size_t parts) {
+    (void)parts;
+    ((pthread_t *)context)[part] = pthread_self();
+    usleep(200);
+}
+
 TEST(cuts_cover_everything_once_and_evenly) {
     for (int trial = 0; trial < 2000; trial++) {
         const size_t count = between(0, 300), grain = between(1, 20), parts = between(1, 9);
@@ -48,11 +56,27 @@ TEST(cuts_cover_everything_once_and_evenly) {
     }
 }
 
+TEST(the_pacer_tries_working_alone_and_gives_the_workers_back) {
+    mlc_pacer pacer = {.stint = 3};
+    for (int step = 0; step < 100 && !pacer.is_alone; step++)
+        mlc_pacer_step(&pacer);
+    pthread_t threads[2];
+    for (int round = 0; round < 20; round++) {
+        mlc_parallel(2, note_thread, threads);
+        assert_true(pthread_equal(threads[1], pthread_self()));
+    }
+    mlc_pacer_end(&pacer);
+    for (int round = 0; round < 10000 && pthread_equal(threads[1], pthread_self()); round++)
+        mlc_parallel(2, note_thread, threads);
+    assert_false(pthread_equal(threads[1], pthread_self()));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(every_part_runs_once_whether_workers_wake_or_sleep),
         TIDY(a_nested_call_runs_its_own_parts),
         TIDY(cuts_cover_everything_once_and_evenly),
+        TIDY(the_pacer_tries_working_alone_and_gives_the_workers_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
