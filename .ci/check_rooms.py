@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROOMS = ["base", "kernels", "optimizer", "data", "io", "layers", "training", "models"]
+ROOMS = ["base", "kernels", "optimizer", "data", "io", "layers", "training", "models",
+         "evaluation"]
 OUTSIDE = ["src/report", "bench", "examples"]
 
 

@@ -15,8 +15,8 @@ typedef struct mlc_model mlc_model;
 
 /* ---- Describing a model ---------------------------------------------------------------------- */
 
-/* `kind` is "linear", "logistic" or "network"; `options` is "key=value ..." or NULL.
- * MLC_ERROR_OPTION: either is wrong. */
+/* `kind` is "linear", "logistic", "perceptron", "adaline", "gaussian", "naive_bayes", "kmeans" or
+ * "network"; `options` is "key=value ..." or NULL. MLC_ERROR_OPTION: either is wrong. */
 MLC_API mlc_status mlc_model_new(mlc_model **model, const char *kind, const char *options,
                                  mlc_error *error);
 
@@ -43,6 +43,10 @@ MLC_API mlc_status mlc_model_add(mlc_model *model, const char *name, const char 
  * MLC_ERROR_OPTION: the layers do not fit together, or the last has no `units`. */
 MLC_API mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape,
                                    mlc_error *error);
+
+/* The same for rows like these. The transforms learn from them, and their targets, if they have
+ * any, fix the outputs and the classes. Errors are those of mlc_model_fit. */
+MLC_API mlc_status mlc_model_build_for(mlc_model *model, const mlc_dataset *rows, mlc_error *error);
 
 /* ---- Fitting --------------------------------------------------------------------------------- */
 
@@ -90,6 +94,16 @@ MLC_API mlc_status mlc_model_predict(const mlc_model *model, const mlc_dataset *
 MLC_API mlc_status mlc_model_predict_proba(const mlc_model *model, const mlc_dataset *rows,
                                            const mlc_array *output, mlc_error *error);
 
+/* What a classifier's choice rests on, into floats [rows, outputs]: logits, margins, or for kmeans
+ * minus the squared distances. The largest wins; a single one stands for the second class, which
+ * wins above 0. A regressor gives its values. */
+MLC_API mlc_status mlc_model_predict_scores(const mlc_model *model, const mlc_dataset *rows,
+                                            const mlc_array *output, mlc_error *error);
+
+/* Each row's own loss, whatever its weight, into floats [rows]. A large one marks an anomaly. */
+MLC_API mlc_status mlc_model_row_losses(const mlc_model *model, const mlc_dataset *rows,
+                                        const mlc_array *output, mlc_error *error);
+
 /* The mean loss over rows with targets, by their weights, without penalties or class weights. */
 MLC_API mlc_status mlc_model_loss(const mlc_model *model, const mlc_dataset *rows, double *loss,
                                   mlc_error *error);
@@ -100,6 +114,20 @@ MLC_API int64_t mlc_model_outputs(const mlc_model *model);
 /* The number of classes, or 0. *labels, if wanted, points at them in ascending order, until the
  * model is next changed. */
 MLC_API int64_t mlc_model_classes(const mlc_model *model, const int64_t **labels);
+
+/* ---- Coefficients and uncertainty ---------------------------------------------------------------
+ * Standard errors and calibration last until the weights change. */
+
+/* Of a linear, logistic, perceptron or adaline model (else MLC_ERROR_STATE), as they would be if no
+ * transform had shifted or scaled the columns: into floats `weights` [features, outputs] and
+ * `intercepts` [outputs]. Either may be NULL. */
+MLC_API mlc_status mlc_model_coefficients(const mlc_model *model, const mlc_array *weights,
+                                          const mlc_array *intercepts, mlc_error *error);
+
+/* The standard errors of those. MLC_ERROR_STATE: the last fit was not an exact, unpenalised linear
+ * or logistic one with a finite and unique optimum. */
+MLC_API mlc_status mlc_model_standard_errors(const mlc_model *model, const mlc_array *weights,
+                                             const mlc_array *intercepts, mlc_error *error);
 
 /* ---- Tensors ---------------------------------------------------------------------------------
  * A linear or logistic model has "weights" [inputs, outputs] and "intercept" [outputs]. A layer's

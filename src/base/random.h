@@ -9,7 +9,14 @@ typedef struct {
     uint64_t state;
 } mlc_random;
 
-typedef enum { MLC_FOR_WEIGHTS = 1, MLC_FOR_ORDER, MLC_FOR_SPLIT, MLC_FOR_DROPOUT } mlc_purpose;
+typedef enum {
+    MLC_FOR_WEIGHTS = 1,
+    MLC_FOR_ORDER,
+    MLC_FOR_SPLIT,
+    MLC_FOR_DROPOUT,
+    MLC_FOR_SAMPLING,
+    MLC_FOR_SEARCH
+} mlc_purpose;
 
 static inline uint64_t mlc_random_bits(mlc_random *random) {
     uint64_t z = random->state += UINT64_C(0x9e3779b97f4a7c15);

@@ -4,6 +4,7 @@
 #include "kernels/loops.h"
 
 #include <math.h>
+#include <string.h>
 
 static ptrdiff_t place_of(const mlc_array *array, size_t row, size_t column) {
     int64_t place = (int64_t)row * array->strides[0], rest = (int64_t)column;
@@ -19,12 +20,19 @@ static char *address_of(const mlc_array *array, size_t row, size_t column) {
            place_of(array, row, column) * (ptrdiff_t)mlc_type_size((mlc_type)array->type);
 }
 
+static bool are_consecutive(mlc_picks picks) {
+    for (size_t i = 1; picks.index && i < picks.count; i++)
+        if (mlc_pick(picks, i) != mlc_pick(picks, 0) + i)
+            return false;
+    return true;
+}
+
 bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
                       mlc_precision precision) {
     const int64_t stride = picks.count == 1 ? array->shape[1] : array->strides[0];
     if (array->type != (int32_t)mlc_real_type(precision) || array->rank != 2 ||
         array->strides[1] != 1 || stride < array->shape[1] || stride > MLC_MAX_WIDTH ||
-        (picks.index && picks.count > 1))
+        !are_consecutive(picks))
         return false;
     *block = (mlc_block){address_of(array, mlc_pick(picks, 0), 0), (size_t)stride};
     return true;
@@ -88,6 +96,15 @@ void mlc_array_set(const mlc_array *array, size_t row, size_t column, double val
     }
 }
 
+void mlc_array_copy_element(const mlc_array *target, size_t to_row, const mlc_array *source,
+                            size_t from_row, size_t column) {
+    if (target->type == source->type)
+        memcpy(address_of(target, to_row, column), address_of(source, from_row, column),
+               mlc_type_size((mlc_type)source->type));
+    else
+        mlc_array_set(target, to_row, column, mlc_array_get(source, from_row, column));
+}
+
 bool mlc_array_get_label(const mlc_array *array, size_t row, int64_t *label) {
     const ptrdiff_t place = (ptrdiff_t)row * array->strides[0];
     if (array->type == MLC_I64) {
@@ -116,4 +133,17 @@ void mlc_array_set_label(const mlc_array *array, size_t row, int64_t label) {
         ((int64_t *)array->data)[place_of(array, row, 0)] = label;
     else
         mlc_array_set(array, row, 0, (double)label);
+}
+
+void mlc_array_write_labels(const mlc_array *array, size_t first, size_t count,
+                            const int64_t *labels, const uint32_t *places) {
+    const ptrdiff_t step = array->strides[0];
+    void *start = address_of(array, first, 0);
+    for (size_t i = 0; i < count; i++)
+        if (array->type == MLC_I64)
+            ((int64_t *)start)[(ptrdiff_t)i * step] = labels[places[i]];
+        else if (array->type == MLC_I32)
+            ((int32_t *)start)[(ptrdiff_t)i * step] = (int32_t)labels[places[i]];
+        else
+            mlc_array_set(array, first + i, 0, (double)labels[places[i]]);
 }

@@ -70,8 +70,16 @@ void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_blo
 double mlc_array_get(const mlc_array *array, size_t row, size_t column);
 void mlc_array_set(const mlc_array *array, size_t row, size_t column, double value);
 
-/* The same for labels, which a double cannot always hold. False if the element is not a whole
+/* Copies within a column, exactly if the types are the same. */
+void mlc_array_copy_element(const mlc_array *target, size_t to_row, const mlc_array *source,
+                            size_t from_row, size_t column);
+
+/* Get and set for labels, which a double cannot always hold. False if the element is not a whole
  * number, or the type cannot hold the label exactly. */
 bool mlc_array_get_label(const mlc_array *array, size_t row, int64_t *label);
 bool mlc_type_holds(mlc_type type, int64_t label);
 void mlc_array_set_label(const mlc_array *array, size_t row, int64_t label);
+
+/* Writes labels[places[i]] to row first + i. */
+void mlc_array_write_labels(const mlc_array *array, size_t first, size_t count,
+                            const int64_t *labels, const uint32_t *places);

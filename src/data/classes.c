@@ -27,20 +27,11 @@ static mlc_status read_label(const mlc_array *array, const char *name, size_t ro
                     mlc_array_get(array, row, 0), row);
 }
 
-mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_arena *arena,
-                            mlc_error *error) {
-    const bool declared = rows->data->classes.data;
-    const mlc_array *array = declared ? &rows->data->classes : &rows->data->y;
-    const mlc_picks picks = declared ? (mlc_picks){NULL, 0, (size_t)array->shape[0]}
-                                     : mlc_rows_range(rows, 0, rows->count);
-    int64_t *labels = mlc_take(arena, mlc_min(picks.count, MLC_MAX_CLASSES), sizeof *labels);
-    if (!labels)
-        return MLC_OUT_OF_MEMORY(error, "the class labels");
-    *classes = (mlc_classes){labels, 0};
+static mlc_status collect(mlc_classes *classes, const mlc_array *array, const char *name,
+                          mlc_picks picks, mlc_error *error) {
     for (size_t i = 0; i < picks.count; i++) {
         int64_t label;
-        MLC_TRY(read_label(array, declared ? "the list of classes" : "y", mlc_pick(picks, i),
-                           &label, error));
+        MLC_TRY(read_label(array, name, mlc_pick(picks, i), &label, error));
         const size_t place = place_of(classes, label);
         if (is_at(classes, place, label))
             continue;
@@ -49,17 +40,34 @@ mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_aren
                 error, MLC_ERROR_DATA,
                 "there are more than %d classes; are the targets quantities, not labels?",
                 MLC_MAX_CLASSES);
-        memmove(labels + place + 1, labels + place, (classes->count++ - place) * sizeof *labels);
-        labels[place] = label;
+        int64_t *at = classes->labels + place;
+        memmove(at + 1, at, (classes->count++ - place) * sizeof *at);
+        *at = label;
     }
     return MLC_OK;
 }
 
+mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_arena *arena,
+                            mlc_error *error) {
+    const mlc_array *declared = &rows->data->classes;
+    const size_t most = declared->data ? (size_t)declared->shape[0] : rows->count;
+    *classes = (mlc_classes){mlc_take(arena, mlc_min(most, MLC_MAX_CLASSES), sizeof(int64_t)), 0};
+    if (!classes->labels)
+        return MLC_OUT_OF_MEMORY(error, "the class labels");
+    if (declared->data)
+        return collect(classes, declared, "the list of classes", (mlc_picks){NULL, 0, most}, error);
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
+        MLC_TRY(
+            collect(classes, &chunk->data->y, "y", mlc_rows_range(chunk, 0, chunk->count), error));
+    return mlc_rows_status(rows, error);
+}
+
 bool mlc_rows_are_labelled(const mlc_rows *rows) {
     int64_t label;
-    for (size_t i = 0; mlc_array_is_float(&rows->data->y) && i < rows->count; i++)
-        if (!mlc_array_get_label(&rows->data->y, mlc_rows_at(rows, i), &label))
-            return false;
+    for (mlc_rows *chunk = NULL; mlc_array_is_float(&rows->data->y) && mlc_rows_next(rows, &chunk);)
+        for (size_t i = 0; i < chunk->count; i++)
+            if (!mlc_array_get_label(&chunk->data->y, mlc_rows_at(chunk, i), &label))
+                return false;
     return true;
 }
 
@@ -105,16 +113,32 @@ mlc_status mlc_class_weight_check(mlc_text class_weight, mlc_error *error) {
     return MLC_OK;
 }
 
-/* Gives each class that occurs the same total weight, and keeps the sum. */
-static void balance(double *factors, size_t count, const mlc_rows *rows) {
-    double occurring = 0;
-    for (size_t i = 0; i < rows->count; i++) {
-        const size_t row = mlc_rows_at(rows, i);
-        occurring += factors[rows->classes[row]] == 0;
-        factors[rows->classes[row]] += mlc_rows_weight(rows, row);
+static mlc_status require_labels(const mlc_rows *chunk, mlc_error *error) {
+    return chunk->classes
+               ? MLC_OK
+               : MLC_FAIL(
+                     error, MLC_ERROR_OPTION,
+                     "option class_weight has no effect unless y is one column of class labels");
+}
+
+mlc_status mlc_classes_weigh(double *totals, const mlc_rows *rows, mlc_error *error) {
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
+        MLC_TRY(require_labels(chunk, error));
+        for (size_t i = 0; i < chunk->count; i++) {
+            const size_t row = mlc_rows_at(chunk, i);
+            totals[chunk->classes[row]] += mlc_rows_weight(chunk, row);
+        }
     }
+    return mlc_rows_status(rows, error);
+}
+
+/* Gives each class that occurs the same total weight, and keeps the sum. */
+static void balance(double *factors, const double *totals, size_t count, double sum) {
+    double occurring = 0;
     for (size_t place = 0; place < count; place++)
-        factors[place] = rows->total_weight / occurring / factors[place];
+        occurring += totals[place] > 0;
+    for (size_t place = 0; place < count; place++)
+        factors[place] = totals[place] > 0 ? sum / occurring / totals[place] : 1;
 }
 
 static mlc_status read_factors(double *factors, const mlc_classes *classes, mlc_text list,
@@ -134,26 +158,39 @@ static mlc_status read_factors(double *factors, const mlc_classes *classes, mlc_
     return MLC_OK;
 }
 
+static mlc_status apply_factors(const void *context, mlc_rows *chunk, size_t threads,
+                                mlc_arena *arena, mlc_error *error) {
+    (void)threads;
+    const double *factors = context;
+    MLC_TRY(require_labels(chunk, error));
+    double *weights = mlc_take(arena, chunk->data->rows, sizeof *weights);
+    if (!weights)
+        return MLC_OUT_OF_MEMORY(error, "the class weights");
+    for (size_t i = 0; i < chunk->count; i++) {
+        const size_t row = mlc_rows_at(chunk, i);
+        weights[row] = mlc_rows_weight(chunk, row) * factors[chunk->classes[row]];
+    }
+    chunk->weights = weights;
+    mlc_rows_weigh(chunk);
+    return MLC_OK;
+}
+
 mlc_status mlc_rows_weigh_classes(mlc_rows *rows, const mlc_classes *classes, mlc_text class_weight,
                                   mlc_arena *arena, mlc_error *error) {
     if (mlc_text_is(class_weight, "none"))
         return MLC_OK;
-    if (!rows->classes)
-        return MLC_FAIL(error, MLC_ERROR_OPTION,
-                        "option class_weight has no effect unless y is one column of class labels");
     double *factors = mlc_take(arena, classes->count, sizeof *factors);
-    double *weights = mlc_take(arena, rows->data->rows, sizeof *weights);
+    double *totals = mlc_take(arena, classes->count, sizeof *totals);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the class weights");
+    MLC_TRY(mlc_classes_weigh(totals, rows, error));
     if (mlc_text_is(class_weight, "balanced"))
-        balance(factors, classes->count, rows);
+        balance(factors, totals, classes->count, rows->total_weight);
     else
         MLC_TRY(read_factors(factors, classes, class_weight, error));
-    for (size_t i = 0; i < rows->count; i++) {
-        const size_t row = mlc_rows_at(rows, i);
-        weights[row] = mlc_rows_weight(rows, row) * factors[rows->classes[row]];
-    }
-    rows->weights = weights;
-    mlc_rows_weigh(rows);
-    return MLC_OK;
+    rows->total_weight = 0;
+    for (size_t place = 0; place < classes->count; place++)
+        rows->total_weight += factors[place] * totals[place];
+    MLC_TRY(mlc_rows_prepare(rows, (mlc_preparation){apply_factors, factors, 1}, arena, error));
+    return mlc_rows_check_weight(rows, error);
 }

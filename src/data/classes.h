@@ -18,9 +18,12 @@ mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_aren
 /* Whether the one target of each row is a whole number. */
 bool mlc_rows_are_labelled(const mlc_rows *rows);
 
-/* Sets rows->classes. */
+/* Sets rows->classes, for rows in memory. */
 mlc_status mlc_rows_classify(mlc_rows *rows, const mlc_classes *classes, mlc_arena *arena,
                              mlc_error *error);
+
+/* Adds each classified row's weight to totals[its class]. */
+mlc_status mlc_classes_weigh(double *totals, const mlc_rows *rows, mlc_error *error);
 
 /* A class_weight option is "none", "balanced" or "label:weight,...". */
 mlc_status mlc_class_weight_check(mlc_text class_weight, mlc_error *error);

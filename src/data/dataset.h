@@ -1,17 +1,42 @@
 /* The inside of a dataset. */
 #pragma once
 
-#include "data/array.h"
+#include "base/memory.h"
+#include "data/source.h"
 
 #include <mlcore/dataset.h>
+#include <stdatomic.h>
 
 /* The arrays are in the form of mlc_array_as_rows. One that is absent has NULL data. */
 struct mlc_dataset {
-    mlc_array x, y, weights, classes;
-    size_t rows, targets;
+    mlc_source x;
+    mlc_array y, weights, groups, classes;
+    size_t rows, targets; /* of the arrays; `targets` is 0 without y */
     mlc_shape shape;
+
+    size_t count;  /* the rows that belong to it: */
+    size_t *index; /* [count], or NULL for all */
+
+    mlc_chunk_source source; /* of a stream, which has nothing else but `classes` */
+    void *user;
+
+    mlc_arena arena;       /* whatever it owns */
+    mlc_dataset *parent;   /* of a subset, kept alive by it */
+    atomic_size_t holders; /* the user and its subsets */
 };
 
-/* A dataset in the caller's memory. */
-mlc_status mlc_dataset_init(mlc_dataset *dataset, const mlc_array *x, const mlc_array *y,
-                            mlc_error *error);
+/* A subset with room for `count` rows in its index, which the caller fills with rows of the arrays.
+ */
+mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dataset, size_t count,
+                                    mlc_error *error);
+
+/* Fails for NULL, and for a stream. `purpose` completes "a stream cannot be ...". */
+mlc_status mlc_dataset_require_memory(const mlc_dataset *dataset, const char *purpose,
+                                      mlc_error *error);
+
+mlc_status mlc_dataset_require_targets(const mlc_dataset *dataset, mlc_error *error);
+
+/* The row of the arrays that is the dataset's i-th. */
+static inline size_t mlc_dataset_row(const mlc_dataset *dataset, size_t i) {
+    return dataset->index ? dataset->index[i] : i;
+}

@@ -1,25 +1,37 @@
-/* The rows of a dataset that take part in one call. Nothing here copies x or y. */
+/* The rows of a dataset that take part in one call. Nothing here copies x or y.
+ *
+ * The rows of a stream cannot be reached at will. They have a `count` and a `total_weight`, their
+ * `data` gives the shapes and types alone, and they are read in passes:
+ *
+ *     for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) { ... }
+ *     MLC_TRY(mlc_rows_status(rows, error));
+ *
+ * Rows in memory are their own single chunk, so code that is written this way serves both. */
 #pragma once
 
+#include "base/float_mode.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "data/dataset.h"
 
+typedef struct mlc_stream mlc_stream;
+
 typedef struct {
     const mlc_dataset *data;
     size_t count;
-    size_t *index; /* [count] rows of the dataset; NULL for all of them, in order */
-    /* By row of the dataset: */
+    size_t *index; /* [count] rows of the arrays; NULL for all of them, in order */
+    /* By row of the arrays: */
     double *weights;   /* positive; NULL for all ones */
     uint32_t *classes; /* places in a model's class list; NULL unless the targets are labels */
     double total_weight;
+    mlc_stream *stream; /* or NULL */
 } mlc_rows;
 
 static inline mlc_picks mlc_rows_range(const mlc_rows *rows, size_t first, size_t count) {
     return (mlc_picks){rows->index, first, count};
 }
 
-/* The dataset's row for the i-th of these. */
+/* The arrays' row for the i-th of these. */
 static inline size_t mlc_rows_at(const mlc_rows *rows, size_t i) {
     return rows->index ? rows->index[i] : i;
 }
@@ -28,25 +40,78 @@ static inline double mlc_rows_weight(const mlc_rows *rows, size_t row) {
     return rows->weights ? rows->weights[row] : 1;
 }
 
-/* Every row, whatever its weight. */
+/* The inputs or the targets. */
+typedef enum { MLC_X, MLC_Y } mlc_half;
+
+static inline mlc_source mlc_rows_source(const mlc_rows *rows, mlc_half which) {
+    return which == MLC_X ? rows->data->x : mlc_dense_source(&rows->data->y);
+}
+
+/* ---- In memory ---- */
+
+/* Every row of a dataset, whatever its weight. */
 mlc_rows mlc_rows_all(const mlc_dataset *data);
 
-/* The rows of positive weight. */
+/* Those of positive weight, of which mlc_rows_present wants at least one. */
+mlc_status mlc_rows_select(mlc_rows *rows, const mlc_dataset *data, mlc_arena *arena,
+                           mlc_error *error);
 mlc_status mlc_rows_present(mlc_rows *rows, const mlc_dataset *data, mlc_arena *arena,
                             mlc_error *error);
 
 /* Sets total_weight. */
 void mlc_rows_weigh(mlc_rows *rows);
 
-/* Gives the rows an index that can be reordered. */
+/* Fails unless total_weight is positive and finite. */
+mlc_status mlc_rows_check_weight(const mlc_rows *rows, mlc_error *error);
+
+/* Gives the rows an index of their own, which can be reordered. */
 mlc_status mlc_rows_list(mlc_rows *rows, mlc_arena *arena, mlc_error *error);
+
+/* Puts them in a random order, and moves `random` on. */
+mlc_status mlc_rows_shuffle(mlc_rows *rows, mlc_random *random, mlc_arena *arena, mlc_error *error);
 
 /* Moves a random `fraction` of each class (of all rows, if class_count is 0) to *held. A class of
  * two or more rows appears on both sides. */
 mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, size_t class_count,
                              mlc_random random, mlc_arena *arena, mlc_error *error);
 
-/* Fails, naming the first place, unless these rows of `array` (the dataset's x or y) are finite in
- * `precision`. */
-mlc_status mlc_rows_check_finite(const mlc_rows *rows, const mlc_array *array, const char *name,
-                                 mlc_precision precision, size_t threads, mlc_error *error);
+/* What values must be. */
+typedef struct {
+    mlc_precision precision; /* in which they are finite */
+    bool may_be_missing;     /* and so NaN */
+} mlc_demand;
+
+/* Fails, naming the first place, unless these rows of `source` are well formed and as demanded. */
+mlc_status mlc_rows_check(const mlc_rows *rows, const mlc_source *source, const char *name,
+                          mlc_demand demand, size_t threads, mlc_error *error);
+
+/* ---- In memory or streamed ---- */
+
+/* The rows of positive weight; a stream's are counted in a first pass. `host` is the mode that the
+ * calling thread had. Close them before the arena is freed, even after a failure. */
+mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode *host,
+                         mlc_arena *arena, mlc_error *error);
+void mlc_rows_close(mlc_rows *rows);
+
+/* Moves *chunk on, from NULL to the first. False at the end, and ever after a failure. Call it from
+ * the thread that opened the rows. A chunk has at least one row, and lasts until the next call. */
+bool mlc_rows_next(const mlc_rows *rows, mlc_rows **chunk);
+
+/* The first failure in any pass. */
+mlc_status mlc_rows_status(const mlc_rows *rows, mlc_error *error);
+
+/* Memory that lasts as long as the present chunk of a stream; for other rows, `otherwise`. */
+mlc_arena *mlc_rows_arena(const mlc_rows *rows, mlc_arena *otherwise);
+
+/* Checks a chunk, or adds to it from `arena`. */
+typedef struct {
+    mlc_status (*run)(const void *context, mlc_rows *chunk, size_t threads, mlc_arena *arena,
+                      mlc_error *error);
+    const void *context;
+    size_t threads;
+} mlc_preparation;
+
+/* Applies it to rows in memory now, or to each chunk of a stream from now on, after those that were
+ * given before: at most three. */
+mlc_status mlc_rows_prepare(mlc_rows *rows, mlc_preparation preparation, mlc_arena *arena,
+                            mlc_error *error);

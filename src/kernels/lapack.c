@@ -11,6 +11,12 @@
 /* Reflectors that a blocked QR applies together. */
 enum { APPEND_PANEL = 8, WIDEST_PANEL = 32 };
 
+mlc_columns mlc_take_columns(mlc_arena *arena, size_t rows, size_t columns) {
+    /* An odd number of lines spreads the columns over all of the cache's sets. */
+    const size_t lines = mlc_divide_up(rows, MLC_LINE), stride = (lines | (lines > 2)) * MLC_LINE;
+    return (mlc_columns){mlc_take(arena, columns + 1, stride * sizeof(double)), stride};
+}
+
 static CBLAS_TRANSPOSE form_of(mlc_side side) {
     return side == MLC_TRANSPOSED ? CblasTrans : CblasNoTrans;
 }
@@ -52,6 +58,10 @@ void mlc_triangle_solve_all(mlc_columns r, mlc_side side, size_t size, mlc_colum
                             size_t count) {
     cblas_dtrsm(CblasColMajor, CblasLeft, CblasUpper, form_of(side), CblasNonUnit, (blasint)size,
                 (blasint)count, 1, r.data, (blasint)r.stride, b.data, (blasint)b.stride);
+}
+
+void mlc_triangle_invert(mlc_columns r, size_t size) {
+    LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, 'U', 'N', (lapack_int)size, r.data, (lapack_int)r.stride);
 }
 
 void mlc_cholesky_solve(mlc_columns r, size_t size, double *x) {

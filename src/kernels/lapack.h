@@ -5,6 +5,7 @@
  * a buffer with mlc_blas_reserve. */
 #pragma once
 
+#include "base/memory.h"
 #include "kernels/blas.h"
 
 #include <stdint.h>
@@ -22,6 +23,16 @@ static inline double *mlc_entry(mlc_columns a, size_t row, size_t column) {
 /* The matrix whose first entry is a[row][column]. */
 static inline mlc_columns mlc_corner(mlc_columns a, size_t row, size_t column) {
     return (mlc_columns){mlc_entry(a, row, column), a.stride};
+}
+
+/* Doubles in a cache line. */
+enum { MLC_LINE = MLC_CACHE_LINE / sizeof(double) };
+
+/* Zeros, with a cache line to spare, and with each column on a line of its own. */
+mlc_columns mlc_take_columns(mlc_arena *arena, size_t rows, size_t columns);
+
+static inline double *mlc_take_doubles(mlc_arena *arena, size_t count) {
+    return mlc_take(arena, count, sizeof(double));
 }
 
 typedef enum { MLC_PLAIN, MLC_TRANSPOSED } mlc_side;
@@ -49,6 +60,9 @@ void mlc_triangle_solve(mlc_columns r, mlc_side side, size_t size, double *x);
 
 /* The same for each column of b[size][count]. */
 void mlc_triangle_solve_all(mlc_columns r, mlc_side side, size_t size, mlc_columns b, size_t count);
+
+/* r = r^-1, for a triangle with no zero on its diagonal. */
+void mlc_triangle_invert(mlc_columns r, size_t size);
 
 /* x = (r^T r)^-1 x */
 void mlc_cholesky_solve(mlc_columns r, size_t size, double *x);

@@ -49,6 +49,19 @@ static size_t find_nonfinite(const void *raw, size_t count) {
     return place;
 }
 
+static size_t find_infinite(const void *raw, size_t count) {
+    const real *x = raw;
+    vec top = {0};
+    for (size_t i = 0; i < count; i += LANES)
+        top = vec_max(vec_abs(vec_load(x + i, count - i)), top); /* passes over NaN */
+    if (isfinite(vec_largest(top)))
+        return count;
+    size_t place = 0;
+    while (!isinf(x[place]))
+        place++;
+    return place;
+}
+
 typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
 
 VEC_INLINE double wide_sum(const wide *sums) {
@@ -121,6 +134,7 @@ static void transpose(mlc_block target, mlc_block source, size_t rows, size_t co
 const mlc_loops MLC_VARIANT(mlc_loops) = {
     .gather = gather,
     .find_nonfinite = find_nonfinite,
+    .find_infinite = find_infinite,
     .dot = dot,
     .sum_magnitudes = sum_magnitudes,
     .add = add,

@@ -18,8 +18,9 @@ typedef struct {
 typedef struct {
     /* Converts rows of any element type to reals. */
     void (*gather)(mlc_block target, const mlc_gather *source);
-    /* The place of the first NaN or infinity, or `count`. */
+    /* The place of the first NaN or infinity, and of the first infinity; or `count`. */
     size_t (*find_nonfinite)(const void *x, size_t count);
+    size_t (*find_infinite)(const void *x, size_t count);
     /* The sums of (scale * x[i]) * (scale * y[i]) and of |x[i]|, taken in float64. */
     double (*dot)(const void *x, const void *y, double scale, size_t count);
     double (*sum_magnitudes)(const void *x, size_t count);

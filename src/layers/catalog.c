@@ -17,8 +17,30 @@ static const mlc_component *const layers[] = {
     NULL,
 };
 
-extern const mlc_component *const MLC_VARIANT(mlc_activations)[], *const MLC_VARIANT(mlc_losses)[];
-double MLC_VARIANT(mlc_measure)(const mlc_criterion *criterion, const mlc_measurement *job);
+extern const mlc_layer_type MLC_VARIANT(mlc_layer_discriminants),
+    MLC_VARIANT(mlc_layer_likelihoods), MLC_VARIANT(mlc_layer_centres);
 
-const mlc_catalog MLC_VARIANT(mlc_catalog) = {layers, MLC_VARIANT(mlc_activations),
-                                              MLC_VARIANT(mlc_losses), MLC_VARIANT(mlc_measure)};
+static const mlc_component *const heads[] = {
+    &MLC_VARIANT(mlc_layer_discriminants).component,
+    &MLC_VARIANT(mlc_layer_likelihoods).component,
+    &MLC_VARIANT(mlc_layer_centres).component,
+    NULL,
+};
+
+extern const mlc_component *const MLC_VARIANT(mlc_activations)[],
+    *const MLC_VARIANT(mlc_losses)[], *const MLC_VARIANT(mlc_inner_losses)[];
+double MLC_VARIANT(mlc_measure)(const mlc_criterion *criterion, const mlc_measurement *job);
+void MLC_VARIANT(mlc_choose)(uint32_t *classes, mlc_block outputs, size_t rows, size_t columns);
+void MLC_VARIANT(mlc_link)(mlc_meaning meaning, mlc_block outputs, size_t rows, size_t columns,
+                           void *scratch);
+
+const mlc_catalog MLC_VARIANT(mlc_catalog) = {
+    .layers = layers,
+    .activations = MLC_VARIANT(mlc_activations),
+    .losses = MLC_VARIANT(mlc_losses),
+    .heads = heads,
+    .inner_losses = MLC_VARIANT(mlc_inner_losses),
+    .measure = MLC_VARIANT(mlc_measure),
+    .choose = MLC_VARIANT(mlc_choose),
+    .link = MLC_VARIANT(mlc_link),
+};

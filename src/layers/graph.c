@@ -9,8 +9,19 @@ const mlc_catalog *mlc_catalog_for(mlc_precision precision) {
     return mlc_catalog_variants[precision][mlc_isa()];
 }
 
-static const void *same_in(const mlc_component *const *list, const mlc_component *component) {
-    return mlc_component_find(list, mlc_text_of(component->name));
+static const void *find_in(const mlc_component *const *list, const mlc_component *const *more,
+                           const char *name) {
+    const mlc_component *found = mlc_component_find(list, mlc_text_of(name));
+    return found || !more ? found : mlc_component_find(more, mlc_text_of(name));
+}
+
+const mlc_layer_type *mlc_layer_named(const char *name, mlc_precision precision) {
+    return find_in(mlc_catalog_for(precision)->layers, mlc_catalog_for(precision)->heads, name);
+}
+
+const mlc_loss *mlc_loss_named(const char *name, mlc_precision precision) {
+    return find_in(mlc_catalog_for(precision)->losses, mlc_catalog_for(precision)->inner_losses,
+                   name);
 }
 
 /* Returns the new length of the flat vector, or SIZE_MAX if it overflows. */
@@ -37,8 +48,8 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
     *graph = (mlc_graph){.precision = precision, .layers = layers, .count = count};
     layers[0].shape = input;
     for (mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
-        layer->type = same_in(catalog->layers, &layer->type->component);
-        layer->activation = same_in(catalog->activations, &layer->activation->component);
+        layer->type = mlc_layer_named(layer->type->component.name, precision);
+        layer->activation = find_in(catalog->activations, NULL, layer->activation->component.name);
         const size_t wanted = layer == mlc_graph_last(graph) ? targets : 0;
         MLC_TRY(mlc_error_at(layer->type->plan(layer, layers, wanted, error), error, "layer %s",
                              layer->name));
@@ -58,7 +69,7 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
     graph->penalized = place_tensors(graph, MLC_WEIGHTS, 0);
     graph->trained = place_tensors(graph, MLC_OFFSETS, graph->penalized);
     graph->size = place_tensors(graph, MLC_STATE, graph->trained);
-    if (!graph->trained)
+    if (!graph->size)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the network has no layer with weights; add one with mlc_model_add");
     graph->values = mlc_take(arena, graph->size, mlc_real_size(precision));
@@ -83,6 +94,8 @@ static double spread_of(const mlc_layer *layer, const mlc_tensor *weights, mlc_i
 /* Each row draws from a stream of its own, so the values do not depend on the layout. */
 static void fill(const mlc_graph *graph, const mlc_tensor *tensor, double spread,
                  mlc_random stream) {
+    if (spread == 0 && tensor->initial == 0)
+        return;
     for (size_t i = 0; i < tensor->rows; i++) {
         mlc_random random = mlc_random_branch(stream, i);
         for (size_t first = 0; first < tensor->columns; first += tensor->panel) {

@@ -7,12 +7,12 @@
 #include "base/options.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "data/array.h"
+#include "data/source.h"
 #include "layers/activation.h"
 #include "layers/sink.h"
 #include "layers/tensor.h"
 
-enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 4 };
+enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 8 };
 
 typedef struct mlc_layer_type mlc_layer_type;
 
@@ -53,7 +53,10 @@ typedef struct {
     mlc_node *nodes;        /* one for each layer */
     void *values;           /* the flat vector that holds all tensors */
     size_t rows, first_row; /* how many, and where the first stands in its batch */
-    const void *upcoming;   /* a single input row that will come next, to prefetch; or NULL */
+    /* Unless NULL, the input is these rows of a sparse matrix, and nodes[0] has no value. */
+    const mlc_sparse *sparse;
+    mlc_picks picks;
+    const void *upcoming; /* a single input row that will come next, to prefetch; or NULL */
     bool training;
     bool state_is_settled; /* running statistics hold more than this run's batches */
     uint64_t seed, batch;  /* `batch` counts the training batches before this one */
@@ -84,6 +87,7 @@ struct mlc_layer_type {
     bool joins;        /* takes the option `from`, which names more inputs */
     bool couples_rows; /* in training, a row's output depends on the whole batch */
     bool is_random;    /* in training */
+    bool takes_sparse; /* as the network's input: see mlc_pass */
 
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
      * call for, if this is the last layer and they are known, and otherwise 0. */

@@ -7,7 +7,9 @@
 typedef enum {
     MLC_QUANTITIES, /* the outputs are the predictions */
     MLC_ONE_OF,     /* they are the logits of exclusive classes */
-    MLC_YES_OR_NO   /* each is the logit of a question of its own */
+    MLC_YES_OR_NO,  /* each is the logit of a question of its own */
+    MLC_ONE_VS_ALL, /* each scores a class against the rest; one alone serves two classes */
+    MLC_CLUSTERS    /* each is minus the squared distance to a centre; there are no targets */
 } mlc_meaning;
 
 typedef struct {
@@ -32,9 +34,10 @@ typedef struct {
     size_t rows, columns;
     mlc_block outputs;
     const void *weights;     /* real[rows] */
-    mlc_block targets;       /* [rows][columns], unless... */
+    mlc_block targets;       /* [rows][columns], unless there are none or... */
     const uint32_t *classes; /* ...each row has a class: 0 or 1 for one column, else its column */
     mlc_block gradient;      /* receives that of the result, unless its data is NULL */
+    void *losses;            /* real[rows], unweighted, unless NULL */
     void *scratch;           /* mlc_measure_scratch(columns) bytes */
 } mlc_measurement;
 

@@ -102,6 +102,40 @@ static void cross_entropy(const void *self, void *outputs, const void *targets, 
     *(vec *)losses = mass * vec_log1p(sum - 1) - agreement;
 }
 
+/* A class's target of 1 and the others' of 0 become 1 and -1 in these two. */
+static inline term half_squared_margin(const settings *self, vec z, vec t) {
+    (void)self;
+    const vec e = z - (2 * t - 1);
+    return (term){e * e / 2, e};
+}
+
+static void adaline(const void *self, void *outputs, const void *targets, size_t count,
+                    void *losses) {
+    average(half_squared_margin, self, outputs, targets, count, losses);
+}
+
+static inline term wrong_side(const settings *self, vec z, vec t) {
+    (void)self;
+    const vec slope = vec_select(z * (2 * t - 1) > 0, vec_all(0), 1 - 2 * t);
+    return (term){vec_abs(slope * z), slope};
+}
+
+static void perceptron(const void *self, void *outputs, const void *targets, size_t count,
+                       void *losses) {
+    average(wrong_side, self, outputs, targets, count, losses);
+}
+
+/* Nothing descends on it, so it leaves no gradient. */
+static void distance(const void *self, void *outputs, const void *targets, size_t count,
+                     void *losses) {
+    (void)self, (void)targets;
+    const vec *z = outputs;
+    vec top = z[0];
+    for (size_t j = 1; j < count; j++)
+        top = vec_max(top, z[j]);
+    *(vec *)losses = 0 - top;
+}
+
 static const mlc_option huber_options[] = {
     MLC_NUMBER(settings, delta, "1", "(0, inf)", "The error at which the loss turns linear."),
     {0},
@@ -142,5 +176,20 @@ const mlc_component *const MLC_VARIANT(mlc_losses)[] = {
     &losses[3].component,
     &losses[4].component,
     &losses[5].component,
+    NULL,
+};
+
+static const mlc_loss inner_losses[] = {
+    {{.name = "one_vs_all"}, MLC_ONE_VS_ALL, "sigmoid", binary_cross_entropy},
+    {{.name = "adaline"}, MLC_ONE_VS_ALL, NULL, adaline},
+    {{.name = "perceptron"}, MLC_ONE_VS_ALL, NULL, perceptron},
+    {{.name = "distance"}, MLC_CLUSTERS, NULL, distance},
+};
+
+const mlc_component *const MLC_VARIANT(mlc_inner_losses)[] = {
+    &inner_losses[0].component,
+    &inner_losses[1].component,
+    &inner_losses[2].component,
+    &inner_losses[3].component,
     NULL,
 };

@@ -28,12 +28,14 @@ double MLC_VARIANT(mlc_measure)(const mlc_criterion *criterion, const mlc_measur
         transpose(turned, mlc_block_from(job->outputs, i, REAL_PRECISION), rows, columns);
         if (job->classes)
             spread_classes(targets, columns, job->classes + i, rows);
-        else
+        else if (job->targets.data)
             transpose((mlc_block){targets, LANES}, mlc_block_from(job->targets, i, REAL_PRECISION),
                       rows, columns);
 
         vec losses;
         criterion->loss->evaluate(&criterion->settings, outputs, targets, columns, &losses);
+        if (job->losses)
+            vec_store((real *)job->losses + i, rows, (real)criterion->factor * losses);
         const vec weights =
             (real)criterion->factor * vec_load((const real *)job->weights + i, rows);
         sum += vec_sum(weights * losses);

@@ -20,7 +20,10 @@ const mlc_transform_type *mlc_standardize(void) {
 }
 
 mlc_status mlc_pipeline_add(mlc_pipeline *pipeline, const mlc_transform_type *type,
-                            mlc_error *error) {
+                            const char *options, mlc_error *error) {
+    mlc_options given;
+    MLC_TRY(mlc_options_parse(&given, options, NULL, error));
+    MLC_TRY(mlc_options_finish(&given, error));
     if (pipeline->count == MLC_MAX_TRANSFORMS)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "a model has at most %d transforms",
                         MLC_MAX_TRANSFORMS);
@@ -33,8 +36,9 @@ mlc_status mlc_pipeline_add(mlc_pipeline *pipeline, const mlc_transform_type *ty
     return MLC_OK;
 }
 
-void mlc_pipeline_plan(mlc_pipeline *pipeline, size_t columns, mlc_arena *arena) {
-    pipeline->columns = columns;
+mlc_status mlc_pipeline_plan(mlc_pipeline *pipeline, size_t columns, mlc_arena *arena,
+                             mlc_error *error) {
+    pipeline->columns = pipeline->width = columns;
     for (mlc_transform *step = pipeline->steps; step < pipeline->steps + pipeline->count; step++) {
         const size_t size = step->type->statistic_count * columns;
         const double *old = step->state;
@@ -45,6 +49,12 @@ void mlc_pipeline_plan(mlc_pipeline *pipeline, size_t columns, mlc_arena *arena)
         for (size_t i = 0; step->state && i < size; i++)
             step->state[i] = old ? old[i] : step->type->statistics[i / columns].initial;
     }
+    return arena->failed ? MLC_OUT_OF_MEMORY(error, "the transforms") : MLC_OK;
+}
+
+bool mlc_pipeline_takes_missing(const mlc_pipeline *pipeline) {
+    (void)pipeline;
+    return false;
 }
 
 bool mlc_pipeline_is_learnt(const mlc_pipeline *pipeline) {
@@ -85,24 +95,24 @@ static mlc_table chunk_at(const mlc_pipeline *pipeline, void *scratch, size_t le
         {scratch, pipeline->columns}, mlc_min(chunk_rows(pipeline), left), pipeline->columns};
 }
 
-bool mlc_pipeline_borrow(mlc_block *block, const mlc_pipeline *pipeline, const mlc_array *array,
+bool mlc_pipeline_borrow(mlc_block *block, const mlc_pipeline *pipeline, const mlc_source *source,
                          mlc_picks picks, mlc_precision precision) {
-    return !pipeline->count && mlc_array_borrow(block, array, picks, precision);
+    return !pipeline->count && mlc_source_borrow(block, source, picks, precision);
 }
 
 void mlc_pipeline_read(const mlc_pipeline *pipeline, mlc_direction direction, mlc_block target,
-                       const mlc_array *array, mlc_picks picks, mlc_precision precision,
+                       const mlc_source *source, mlc_picks picks, mlc_precision precision,
                        void *scratch) {
     if (!pipeline->count) {
-        mlc_array_read(target, array, picks, precision);
+        mlc_source_read(target, source, picks, precision);
         return;
     }
     for (size_t i = 0; i < picks.count; i += chunk_rows(pipeline)) {
         mlc_table chunk = chunk_at(pipeline, scratch, picks.count - i);
         if (precision == MLC_FLOAT64)
             chunk.values = mlc_block_from(target, i, precision);
-        mlc_array_read(chunk.values, array, (mlc_picks){picks.index, picks.first + i, chunk.rows},
-                       MLC_FLOAT64);
+        mlc_source_read(chunk.values, source, (mlc_picks){picks.index, picks.first + i, chunk.rows},
+                        MLC_FLOAT64);
         run(pipeline, pipeline->count, direction, chunk);
         if (precision != MLC_FLOAT64)
             convert(mlc_block_from(target, i, precision), precision, chunk.values, MLC_FLOAT64,
@@ -130,7 +140,7 @@ typedef struct {
     const mlc_pipeline *pipeline;
     size_t step;
     const mlc_rows *rows;
-    const mlc_array *array;
+    mlc_source source;
     double *memory;
     size_t summary_size, part_size;
 } lesson;
@@ -147,7 +157,7 @@ static void summarize_part(void *context, size_t part, size_t parts) {
         double weights[MOST_ROWS];
         for (size_t k = 0; k < chunk.rows; k++)
             weights[k] = mlc_rows_weight(job->rows, mlc_pick(picks, k));
-        mlc_array_read(chunk.values, job->array, picks, MLC_FLOAT64);
+        mlc_source_read(chunk.values, &job->source, picks, MLC_FLOAT64);
         run(pipeline, job->step, MLC_APPLY, chunk);
         type->summarize(latest, chunk, weights);
         type->merge(total, latest, chunk.columns);
@@ -155,22 +165,27 @@ static void summarize_part(void *context, size_t part, size_t parts) {
 }
 
 static mlc_status learn_step(mlc_pipeline *pipeline, size_t place, const mlc_rows *rows,
-                             const mlc_array *array, size_t threads, mlc_error *error) {
+                             mlc_half which, size_t threads, mlc_error *error) {
     mlc_transform *step = &pipeline->steps[place];
     const size_t columns = pipeline->columns, size = step->type->statistic_count * columns;
     const size_t parts = mlc_clamp(rows->count * columns / PART_SIZE, 1, threads);
-    lesson job = {pipeline, place, rows,
-                  array,    NULL,  mlc_round_up(1 + step->type->summary_width * columns, MLC_PAD),
-                  0};
+    lesson job = {.pipeline = pipeline,
+                  .step = place,
+                  .summary_size = mlc_round_up(1 + step->type->summary_width * columns, MLC_PAD)};
     job.part_size = 2 * job.summary_size + mlc_round_up(chunk_rows(pipeline) * columns, MLC_PAD);
     job.memory = mlc_allocate(parts * job.part_size, sizeof(double));
     if (!job.memory)
         return MLC_OUT_OF_MEMORY(error, step->name);
-    mlc_parallel(parts, summarize_part, &job);
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
+        job.rows = chunk;
+        job.source = mlc_rows_source(chunk, which);
+        mlc_parallel(parts, summarize_part, &job);
+    }
     for (size_t part = 1; part < parts; part++)
         step->type->merge(job.memory, job.memory + part * job.part_size, columns);
     step->type->conclude(step->state, job.memory, columns);
     mlc_free(job.memory);
+    MLC_TRY(mlc_rows_status(rows, error));
 
     const size_t fault = mlc_loops_for(MLC_FLOAT64)->find_nonfinite(step->state, size);
     if (fault < size)
@@ -180,22 +195,36 @@ static mlc_status learn_step(mlc_pipeline *pipeline, size_t place, const mlc_row
     return MLC_OK;
 }
 
-mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, const mlc_array *array,
-                              size_t threads, mlc_error *error) {
+mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
+                              size_t threads, mlc_arena *arena, mlc_error *error) {
+    (void)arena;
     for (size_t place = 0; place < pipeline->count; place++)
         if (!pipeline->steps[place].is_learnt)
-            MLC_TRY(learn_step(pipeline, place, rows, array, threads, error));
+            MLC_TRY(learn_step(pipeline, place, rows, which, threads, error));
     return MLC_OK;
 }
 
 mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,
-                               const mlc_array *array, const char *name, size_t threads,
-                               mlc_arena *arena, mlc_error *error) {
+                               mlc_half which, size_t threads, mlc_arena *arena, mlc_error *error) {
     mlc_transform *last = &pipeline.steps[pipeline.count++];
     *last = (mlc_transform){.type = mlc_standardize()};
-    mlc_format(last->name, sizeof last->name, "%s", name);
-    mlc_pipeline_plan(&pipeline, pipeline.columns, arena);
+    mlc_format(last->name, sizeof last->name, "%s", which == MLC_X ? "x" : "y");
+    MLC_TRY(mlc_pipeline_plan(&pipeline, pipeline.columns, arena, error));
     *statistics = last->state;
-    return arena->failed ? MLC_OUT_OF_MEMORY(error, "the columns' statistics")
-                         : mlc_pipeline_learn(&pipeline, rows, array, threads, error);
+    return mlc_pipeline_learn(&pipeline, rows, which, threads, arena, error);
+}
+
+mlc_status mlc_pipeline_unscale(const mlc_pipeline *pipeline, mlc_columns coefficients,
+                                size_t count, mlc_error *error) {
+    const size_t width = pipeline->width;
+    double *origin = mlc_allocate(width, sizeof *origin);
+    if (!origin)
+        return MLC_OUT_OF_MEMORY(error, "the coefficients");
+    run(pipeline, pipeline->count, MLC_APPLY, (mlc_table){{origin, width}, 1, width});
+    for (size_t k = 0; k < count; k++)
+        *mlc_entry(coefficients, 0, k) += mlc_dot(origin, mlc_entry(coefficients, 1, k), width);
+    run(pipeline, pipeline->count, MLC_APPLY_GRADIENT,
+        (mlc_table){{coefficients.data + 1, coefficients.stride}, count, width});
+    mlc_free(origin);
+    return MLC_OK;
 }

@@ -33,8 +33,8 @@ static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, size_t 
     return (mlc_block){mlc_take(arena, rows, stride * size), stride};
 }
 
-mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach reach, size_t threads,
-                           size_t scratch_bytes, mlc_arena *arena) {
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_sparse, mlc_reach reach,
+                           size_t threads, size_t scratch_bytes, mlc_arena *arena) {
     mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
     for (size_t place = 0; nodes && place < graph->count; place++) {
         const mlc_layer *layer = &graph->layers[place];
@@ -42,8 +42,9 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach re
         bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
         for (size_t k = 0; k < layer->input_count; k++)
             wanted = wanted || nodes[layer->inputs[k]].gradient.data;
-        nodes[place].value =
-            take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
+        if (place || !is_sparse)
+            nodes[place].value =
+                take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
         if (wanted)
             nodes[place].gradient =
                 take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
@@ -163,13 +164,17 @@ void mlc_runner_forward(const mlc_runner *runner) {
     }
 }
 
-size_t mlc_runner_find_overflow(const mlc_runner *runner) {
-    const mlc_block outputs = mlc_runner_output(runner)->value;
+size_t mlc_runner_find_nonfinite(const mlc_runner *runner, size_t place) {
+    const mlc_block block = runner->pass.nodes[place].value;
     const mlc_precision precision = runner->graph->precision;
-    const size_t width = mlc_graph_outputs(runner->graph);
+    const mlc_loops *loops = mlc_loops_for(precision);
+    const size_t width = runner->graph->layers[place].shape.size;
+    /* What lies between the rows is usually finite too, and one long run is quicker. */
+    const size_t span = (runner->pass.rows - 1) * block.stride + width;
+    if ((place || block.stride == width) && loops->find_nonfinite(block.data, span) == span)
+        return SIZE_MAX;
     for (size_t i = 0; i < runner->pass.rows; i++)
-        if (mlc_loops_for(precision)->find_nonfinite(mlc_block_from(outputs, i, precision).data,
-                                                     width) < width)
+        if (loops->find_nonfinite(mlc_block_from(block, i, precision).data, width) < width)
             return runner->pass.first_row + i;
     return SIZE_MAX;
 }

@@ -22,10 +22,10 @@ typedef struct {
  * cache. */
 size_t mlc_row_stride(size_t width);
 
-/* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. Check
- * arena->failed afterwards. */
-mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, mlc_reach reach, size_t threads,
-                           size_t scratch_bytes, mlc_arena *arena);
+/* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. A sparse input
+ * needs none. Check arena->failed afterwards. */
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_sparse, mlc_reach reach,
+                           size_t threads, size_t scratch_bytes, mlc_arena *arena);
 
 /* How many threads are repaid by a job of `cost` multiplications for each of `rows` rows. */
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads);
@@ -37,8 +37,8 @@ static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
 /* Also clears the gradients of the layers' outputs. */
 void mlc_runner_forward(const mlc_runner *runner);
 
-/* The first row of the batch whose output is not finite, or SIZE_MAX. */
-size_t mlc_runner_find_overflow(const mlc_runner *runner);
+/* The first row of the batch for which the value of layer `place` is not finite, or SIZE_MAX. */
+size_t mlc_runner_find_nonfinite(const mlc_runner *runner, size_t place);
 
 /* Starts from the gradient of the output, and uses it up. */
 void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink);

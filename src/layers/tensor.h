@@ -24,6 +24,7 @@ typedef struct {
     mlc_role role;
     double initial;
     bool is_a_square; /* and so never negative */
+    bool is_derived;  /* from other state, and so not the user's to set */
     size_t rank, rows, columns;
     size_t panel, depth, padded_columns;
     size_t offset; /* in the flat vector, a multiple of MLC_PAD */
@@ -41,6 +42,14 @@ static inline mlc_tensor mlc_tensor_vector(const char *name, mlc_role role, size
                         .panel = padded,
                         .depth = 1,
                         .padded_columns = padded};
+}
+
+/* Untrained and row-major, with rows of `padded_columns`. */
+static inline mlc_tensor mlc_tensor_table(const char *name, size_t rows, size_t columns) {
+    mlc_tensor tensor = mlc_tensor_vector(name, MLC_STATE, columns, 0);
+    tensor.rank = 2;
+    tensor.rows = tensor.depth = rows;
+    return tensor;
 }
 
 /* The panel that holds a column. Element (i, j) lies at offset + i * width + j - first. */

@@ -1,47 +1,60 @@
 /* Turning a model's description into a learner with fresh weights. */
+#include "models/attempt.h"
 #include "models/targets.h"
 
-static mlc_status plan_graph(mlc_learner *self, const mlc_model *model, mlc_shape input,
-                             size_t outputs, mlc_error *error) {
+/* The one layer of a kind that takes no others. Its tensors go by their own short names. */
+static mlc_status plan_single_layer(mlc_learner *self, const mlc_model *model, mlc_shape input,
+                                    size_t outputs, mlc_error *error) {
     const mlc_training *training = &model->settings.training;
-    const mlc_precision precision = (mlc_precision)training->precision;
-    if (model->kind->takes_layers)
-        return mlc_graph_plan(&self->graph, model->layers, model->layer_count, input, outputs,
-                              precision, &self->arena, error);
-
+    const char *head = model->kind->head;
     mlc_layer layers[2] = {model->layers[0]};
-    const mlc_component *dense =
-        mlc_component_find(mlc_catalog_for(precision)->layers, mlc_text_of("dense"));
-    MLC_TRY(mlc_layer_describe(layers, 1, (const mlc_layer_type *)dense,
-                               training->intercept ? NULL : "bias=false", error));
+    MLC_TRY(mlc_layer_describe(layers, 1, mlc_layer_named(head ? head : "dense", self->precision),
+                               head || training->intercept ? NULL : "bias=false", error));
+    if (head)
+        layers[1].settings = training->own;
     mlc_format(layers[1].name, sizeof layers[1].name, "%s", model->kind->component.name);
-    MLC_TRY(mlc_graph_plan(&self->graph, layers, 2, input, mlc_max(outputs, 1), precision,
-                           &self->arena, error));
-    mlc_format(self->graph.layers[1].tensor_names[0], MLC_TENSOR_NAME_SIZE, "weights");
-    mlc_format(self->graph.layers[1].tensor_names[1], MLC_TENSOR_NAME_SIZE, "intercept");
+    MLC_TRY(mlc_graph_plan(&self->graph, layers, 2, input, mlc_max(outputs, head ? 2 : 1),
+                           self->precision, &self->arena, error));
+    mlc_layer *layer = &self->graph.layers[1];
+    for (size_t t = 0; t < layer->tensor_count; t++)
+        mlc_format(layer->tensor_names[t], MLC_TENSOR_NAME_SIZE, "%s",
+                   !head && t == 1 ? "intercept" : layer->tensors[t].name);
     return MLC_OK;
 }
 
-mlc_status mlc_model_make_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
-                                  size_t outputs, mlc_error *error) {
+mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
+                                   mlc_error *error) {
     mlc_learner *self = *learner = mlc_allocate(1, sizeof *self);
     if (!self)
         return MLC_OUT_OF_MEMORY(error, "the weights");
-    MLC_TRY(plan_graph(self, model, input, outputs, error));
+    self->shape = input;
+    self->precision = (mlc_precision)model->settings.training.precision;
+    self->is_autoencoder = model->settings.training.autoencoder;
     self->inputs = model->transforms;
-    mlc_pipeline_plan(&self->inputs, input.size, &self->arena);
-    if (self->arena.failed)
-        return MLC_OUT_OF_MEMORY(error, "the transforms");
+    return mlc_pipeline_plan(&self->inputs, input.size, &self->arena, error);
+}
+
+mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
+                                    mlc_error *error) {
     const mlc_training *training = &model->settings.training;
-    mlc_graph_initialize(
-        &self->graph, training->method == MLC_BY_SOLVER ? MLC_INIT_ZEROS : (mlc_init)training->init,
-        (uint64_t)training->seed);
+    const size_t width = learner->inputs.width;
+    if (!width)
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "the transforms learn their width from rows; use mlc_model_build_for");
+    const mlc_shape input = width == learner->shape.size ? learner->shape : mlc_flat_shape(width);
+    MLC_TRY(model->kind->takes_layers
+                ? mlc_graph_plan(&learner->graph, model->layers, model->layer_count, input,
+                                 learner->is_autoencoder ? width : outputs, learner->precision,
+                                 &learner->arena, error)
+                : plan_single_layer(learner, model, input, outputs, error));
+    mlc_graph_initialize(&learner->graph,
+                         training->solver ? MLC_INIT_ZEROS : (mlc_init)training->init,
+                         (uint64_t)training->seed);
     return MLC_OK;
 }
 
 static mlc_status read_shape(mlc_shape *input, int32_t rank, const int64_t *shape,
                              mlc_error *error) {
-
     if (rank < 1 || rank >= MLC_MAX_RANK)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "a row has 1 to %d axes, not %d",
                         MLC_MAX_RANK - 1, (int)rank);
@@ -58,12 +71,49 @@ static mlc_status read_shape(mlc_shape *input, int32_t rank, const int64_t *shap
     return MLC_OK;
 }
 
-static mlc_status build(mlc_learner **learner, const mlc_model *model, mlc_shape input,
-                        mlc_error *error) {
-    MLC_TRY(mlc_model_make_learner(learner, model, input, 0, error));
-    const mlc_reading reading = mlc_targets_presume(model, mlc_graph_outputs(&(*learner)->graph));
-    (*learner)->loss_is_open = reading.loss_is_open;
-    return mlc_targets_bind(*learner, model, reading, error);
+/* Gives a begun learner its layers, and a loss that the first targets may still change. */
+static mlc_status presume(mlc_learner *learner, const mlc_model *model, mlc_error *error) {
+    MLC_TRY(mlc_model_finish_learner(learner, model, 0, error));
+    const mlc_reading reading = mlc_targets_presume(model, mlc_graph_outputs(&learner->graph));
+    learner->loss_is_open = reading.loss_is_open;
+    return mlc_targets_bind(learner, model, reading, error);
+}
+
+static mlc_status build(mlc_attempt *attempt, mlc_shape input, mlc_error *error) {
+    MLC_TRY(mlc_model_begin_learner(&attempt->fresh, attempt->model, input, error));
+    return presume(attempt->fresh, attempt->model, error);
+}
+
+static mlc_status build_for(mlc_attempt *attempt, const mlc_dataset *data, mlc_error *error) {
+    const mlc_model *model = attempt->model;
+    const size_t threads = mlc_model_threads(model);
+    mlc_rows *rows = &attempt->rows;
+    MLC_TRY(mlc_rows_open(rows, data, &attempt->host, &attempt->arena, error));
+    MLC_TRY(mlc_model_begin_learner(&attempt->fresh, model, rows->data->shape, error));
+    mlc_learner *learner = attempt->fresh;
+    MLC_TRY(mlc_learner_guard_inputs(learner, rows, threads, &attempt->arena, error));
+    MLC_TRY(mlc_pipeline_learn(&learner->inputs, rows, MLC_X, threads, &learner->arena, error));
+    if (!rows->data->targets)
+        return presume(learner, model, error);
+
+    mlc_reading reading;
+    MLC_TRY(mlc_targets_read(&reading, model, model->settings.criterion, rows, true,
+                             &attempt->arena, error));
+    MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
+    MLC_TRY(mlc_targets_bind(learner, model, reading, error));
+    learner->has_seen_targets = true;
+    MLC_TRY(mlc_targets_guard(rows, learner, threads, &attempt->arena, error));
+    return mlc_pipeline_learn(&learner->targets, rows, MLC_Y, threads, &learner->arena, error);
+}
+
+static mlc_status conclude(mlc_model *model, mlc_attempt *attempt, mlc_status status) {
+    if (!status) {
+        mlc_model_adopt(model, attempt->fresh);
+        mlc_report_free(&model->report);
+        attempt->fresh = NULL;
+    }
+    mlc_attempt_end(attempt);
+    return status;
 }
 
 mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape, mlc_error *error) {
@@ -71,15 +121,18 @@ mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape,
     MLC_TRY(mlc_model_check_changeable(model, error));
     MLC_REQUIRE(shape, error);
     MLC_TRY(read_shape(&input, rank, shape, error));
-    mlc_learner *learner = NULL;
-    const mlc_float_mode host = mlc_float_mode_enter();
-    const mlc_status status = build(&learner, model, input, error);
-    mlc_float_mode_leave(host);
-    if (status) {
-        mlc_learner_free(learner);
-        return status;
-    }
-    mlc_model_adopt(model, learner);
-    mlc_report_free(&model->report);
-    return MLC_OK;
+    mlc_attempt attempt;
+    mlc_attempt_begin(&attempt, model, false);
+    return conclude(model, &attempt, build(&attempt, input, error));
+}
+
+mlc_status mlc_model_build_for(mlc_model *model, const mlc_dataset *rows, mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    MLC_REQUIRE(rows, error);
+    mlc_attempt attempt;
+    mlc_attempt_begin(&attempt, model, false);
+    model->is_fitting = true;
+    const mlc_status status = build_for(&attempt, rows, error);
+    model->is_fitting = false;
+    return conclude(model, &attempt, status);
 }

@@ -1,19 +1,7 @@
-/* Fitting: checks the rows, prepares a learner beside the model's own, and hands it to a method.
- * A fit that fails, other than by diverging, leaves the model as it was. */
+/* Fitting: hands a prepared learner to a method, and keeps it if that goes well. A fit that fails,
+ * other than by diverging, leaves the model as it was. */
 #include "kernels/blas.h"
-#include "models/targets.h"
-
-/* Transforms freeze after the first partial fit, so it must show them something. */
-enum { FEWEST_ROWS_TO_LEARN_FROM = 10 };
-
-typedef struct {
-    mlc_model *model;
-    mlc_fit fit;
-    mlc_arena arena;
-    mlc_rows rows, validation;
-    mlc_learner *fresh; /* not yet the model's */
-    mlc_float_mode host;
-} attempt;
+#include "models/attempt.h"
 
 static mlc_status check_options(const mlc_model *model, bool partial, bool validated,
                                 mlc_error *error) {
@@ -28,85 +16,20 @@ static mlc_status check_options(const mlc_model *model, bool partial, bool valid
             "option patience has no effect without a validation dataset or validation_fraction");
     if (!partial)
         return MLC_OK;
-    if (training->method != MLC_BY_DESCENT)
+    if (training->method != MLC_BY_DESCENT && !(training->solver && training->solver->goes_on))
         return MLC_FAIL(error, MLC_ERROR_OPTION,
-                        "optimizer=%.*s needs all rows at once; for partial fits choose an update "
-                        "rule such as optimizer=sgd or adam",
+                        "optimizer=%.*s needs all rows at once; fit from a stream, or for partial "
+                        "fits choose an update rule such as optimizer=sgd or adam",
                         MLC_SHOW(training->optimizer));
     if (mlc_text_is(training->class_weight, "balanced"))
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "class_weight=balanced would differ between partial fits; give the "
                         "weights, as in 0:1,1:5");
-    return mlc_update_check_endless(&training->update, error);
+    return training->solver ? MLC_OK : mlc_update_check_endless(&training->update, error);
 }
 
-/* Chooses the learner to train: a new one, the model's own, or a copy of that which is yet to see
- * its first targets. */
-static mlc_status choose_learner(attempt *self, mlc_error *error) {
-    const mlc_model *model = self->model;
-    mlc_learner *old = self->fit.is_partial ? model->learner : NULL;
-    self->fit.learner = old;
-    if (old && old->has_seen_targets)
-        return MLC_OK;
-
-    mlc_criterion criterion = old ? old->criterion : model->settings.criterion;
-    if (old && old->loss_is_open)
-        criterion.loss = NULL;
-    mlc_reading reading;
-    MLC_TRY(mlc_targets_read(&reading, model, criterion, &self->rows, self->fit.is_partial,
-                             &self->arena, error));
-    MLC_TRY(old ? mlc_learner_clone(&self->fresh, old, error)
-                : mlc_model_make_learner(&self->fresh, model, self->rows.data->shape,
-                                         reading.outputs, error));
-    self->fit.learner = self->fresh;
-    self->fresh->has_seen_targets = true;
-    return mlc_targets_bind(self->fresh, model, reading, error);
-}
-
-static mlc_status prepare_validation(attempt *self, const mlc_dataset *data, mlc_error *error) {
-    const size_t threads = mlc_model_threads(self->model);
-    MLC_TRY(mlc_rows_present(&self->validation, data, &self->arena, error));
-    MLC_TRY(mlc_learner_check_inputs(self->fit.learner, &self->validation, threads, error));
-    return mlc_targets_prepare(&self->validation, self->fit.learner, threads, &self->arena, error);
-}
-
-static mlc_status prepare_rows(attempt *self, const mlc_dataset *validation, mlc_error *error) {
-    const mlc_training *training = self->fit.training;
-    mlc_learner *learner = self->fit.learner;
-    mlc_rows *rows = &self->rows;
-    const size_t threads = mlc_model_threads(self->model);
-    /* A solver meets any value that is not finite in its own pass, and is spared this one. */
-    if (training->method != MLC_BY_SOLVER || learner->inputs.count)
-        MLC_TRY(mlc_learner_check_inputs(learner, rows, threads, error));
-    MLC_TRY(mlc_targets_prepare(rows, learner, threads, &self->arena, error));
-
-    if (validation)
-        MLC_TRY(mlc_error_at(prepare_validation(self, validation, error), error, "validation"));
-    else if (training->validation_fraction > 0 && !self->fit.is_partial)
-        MLC_TRY(mlc_rows_hold_out(rows, &self->validation, training->validation_fraction,
-                                  rows->classes ? learner->classes.count : 0,
-                                  mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0),
-                                  &self->arena, error));
-    self->fit.validation = self->validation.count ? &self->validation : NULL;
-
-    if (self->fit.is_partial && rows->count < FEWEST_ROWS_TO_LEARN_FROM &&
-        !mlc_pipeline_is_learnt(&learner->inputs))
-        return MLC_FAIL(error, MLC_ERROR_DATA,
-                        "the transforms learn from the first partial fit, which needs at least %d "
-                        "rows, not %zu",
-                        FEWEST_ROWS_TO_LEARN_FROM, rows->count);
-    MLC_TRY(mlc_pipeline_learn(&learner->inputs, rows, &rows->data->x, threads, error));
-    MLC_TRY(mlc_pipeline_learn(&learner->targets, rows, &rows->data->y, threads, error));
-    return mlc_rows_weigh_classes(rows, &learner->classes, training->class_weight, &self->arena,
-                                  error);
-}
-
-static mlc_status prepare_engines(attempt *self, mlc_error *error) {
-    mlc_model *model = self->model;
-    mlc_fit *fit = &self->fit;
+static mlc_status check_layers(const mlc_fit *fit, size_t batch, mlc_error *error) {
     const mlc_graph *graph = &fit->learner->graph;
-    const size_t threads = mlc_model_threads(model),
-                 batch = mlc_batch_size(fit->training, self->rows.count);
     if (fit->training->method == MLC_BY_LBFGS && graph->is_random)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "optimizer=lbfgs needs a fixed objective, but %s is random",
@@ -114,122 +37,126 @@ static mlc_status prepare_engines(attempt *self, mlc_error *error) {
     if (graph->couples_rows && batch == 1 && (!fit->is_partial || fit->training->batch_size == 1))
         return MLC_FAIL(error, MLC_ERROR_OPTION, "%s needs batches of more than one row",
                         graph->couples_rows->component.name);
+    if (graph->couples_rows && fit->rows->stream && batch == fit->rows->count)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "%s needs each batch in memory, so a batch cannot be the whole of a stream",
+                        graph->couples_rows->component.name);
+    return MLC_OK;
+}
 
+static mlc_status prepare_engines(mlc_model *model, mlc_attempt *attempt, mlc_error *error) {
+    mlc_fit *fit = &attempt->fit;
+    const size_t threads = mlc_model_threads(model);
+    const mlc_load load = mlc_load_of(fit->rows, mlc_batch_size(fit->training, fit->rows->count));
+    MLC_TRY(check_layers(fit, load.batch, error));
     if (fit->validation)
-        MLC_TRY(mlc_engine_new(&fit->judge, fit->learner, MLC_TO_PREDICT, fit->validation->count,
-                               threads, error));
+        MLC_TRY(mlc_engine_new(&fit->judge, fit->learner, MLC_TO_PREDICT,
+                               mlc_load_of(fit->validation, fit->validation->count), threads,
+                               error));
     mlc_engine *kept = model->partial_engine;
-    if (kept && !self->fresh && kept->batch == batch && kept->threads == threads) {
+    if (kept && !attempt->fresh && kept->load.batch == load.batch &&
+        kept->load.is_sparse == load.is_sparse && kept->threads == threads) {
         fit->engine = kept;
         model->partial_engine = NULL;
-    } else if (fit->training->method != MLC_BY_SOLVER) {
-        MLC_TRY(mlc_engine_new(&fit->engine, fit->learner, MLC_TO_TRAIN, batch, threads, error));
+    } else if (!fit->training->solver) {
+        MLC_TRY(mlc_engine_new(&fit->engine, fit->learner, MLC_TO_TRAIN, load, threads, error));
     }
     return MLC_OK;
 }
 
-static void commit(attempt *self) {
-    if (self->fresh)
-        mlc_model_adopt(self->model, self->fresh);
-    self->fresh = NULL;
-    self->model->loop.can_go_backward = false;
-}
-
-static mlc_status solve(attempt *self, mlc_error *error) {
-    mlc_fit *fit = &self->fit;
-    mlc_report report = {.stop = MLC_STOP_CONVERGED};
-    fit->report = &report;
-    const mlc_status status = self->model->kind->solve(fit, error);
-    fit->report = &self->model->report;
-    if (status == MLC_ERROR_DATA) /* name the place, if an input is at fault */
-        MLC_TRY(mlc_learner_check_inputs(fit->learner, fit->rows, mlc_model_threads(self->model),
-                                         error));
+static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
+    mlc_learner *learner = fit->learner;
+    const mlc_graph *graph = &learner->graph;
+    const mlc_status status = fit->training->solver->solve(fit, error);
+    if (status == MLC_ERROR_DATA &&
+        !fit->rows->stream) /* name the place, if an input is at fault */
+        MLC_TRY(
+            mlc_learner_check_inputs(learner, fit->rows, (size_t)fit->training->threads, error));
     MLC_TRY(status);
+    if (mlc_loops_for(graph->precision)->find_nonfinite(graph->values, graph->size) < graph->size)
+        return MLC_FAIL(error, MLC_ERROR_DATA, "the solution is too large for precision=%s",
+                        graph->precision == MLC_FLOAT32 ? "float32" : "float64");
     if (fit->validation)
-        mlc_report_set(&report, "validation_loss", mlc_engine_loss(fit->judge, fit->validation));
-    fit->learner->weight_seen = fit->rows->total_weight;
-    commit(self);
-    mlc_report_free(fit->report);
-    *fit->report = report;
+        mlc_report_set(fit->report, "validation_loss",
+                       mlc_engine_loss(fit->judge, fit->validation));
+    if (!fit->report->stop)
+        fit->report->stop = MLC_STOP_CONVERGED;
+    learner->weight_seen += fit->rows->total_weight;
     return MLC_OK;
 }
 
-/* The callback must see the new learner, so that takes the old one's place on trial. */
-static mlc_status iterate(attempt *self, mlc_error *error) {
-    mlc_model *model = self->model;
-    mlc_learner *old = NULL;
-    mlc_report old_report = model->report;
-    model->report = (mlc_report){0};
-    if (self->fresh) {
-        old = model->learner;
-        model->learner = NULL;
-    }
-    const bool on_trial = self->fresh;
-    commit(self);
-
-    model->is_fitting = true;
-    const mlc_status status = self->fit.training->method == MLC_BY_DESCENT
-                                  ? mlc_descend(&self->fit, error)
-                                  : mlc_fit_by_lbfgs(&self->fit, !model->kind->takes_layers, error);
-    model->is_fitting = false;
-    const bool stands = !status || status == MLC_ERROR_DIVERGED;
-    if (on_trial && !stands)
-        mlc_model_adopt(model, old);
-    else
-        mlc_learner_free(old);
-    mlc_report_free(stands ? &old_report : &model->report);
-    if (!stands)
-        model->report = old_report;
-    return status;
-}
-
-static mlc_status run(attempt *self, const mlc_dataset *train, const mlc_dataset *validation,
-                      mlc_error *error) {
-    const mlc_fit *fit = &self->fit;
-    MLC_TRY(check_options(self->model, fit->is_partial, validation, error));
-    MLC_TRY(mlc_rows_present(&self->rows, train, &self->arena, error));
-    MLC_TRY(choose_learner(self, error));
-    MLC_TRY(prepare_rows(self, validation, error));
-    if (self->model->kind->prime && fit->training->method == MLC_BY_DESCENT &&
-        (!fit->is_partial || !self->model->learner))
-        MLC_TRY(self->model->kind->prime(fit, error));
-    MLC_TRY(prepare_engines(self, error));
-
+static mlc_status train(const mlc_kind *kind, const mlc_fit *fit, mlc_error *error) {
     const size_t width = mlc_max(fit->engine ? mlc_engine_width(fit->engine) : 0,
                                  fit->judge ? mlc_engine_width(fit->judge) : 0);
     MLC_TRY(mlc_blas_reserve(width, error));
-    const mlc_status status = fit->engine ? iterate(self, error) : solve(self, error);
+    const mlc_status status = fit->training->solver ? solve(fit, error)
+                              : fit->training->method == MLC_BY_DESCENT
+                                  ? mlc_descend(fit, error)
+                                  : mlc_fit_by_lbfgs(fit, !kind->takes_layers, error);
     mlc_blas_release(width);
-    if (!status && self->model->kind->conclude)
-        self->model->kind->conclude(fit);
+    if (!status && kind->conclude)
+        kind->conclude(fit);
+    /* If a stream has failed, that is the cause of whatever else did. */
+    MLC_TRY(mlc_rows_status(fit->rows, error));
+    if (fit->validation)
+        MLC_TRY(mlc_error_at(mlc_rows_status(fit->validation, error), error, "validation"));
     return status;
 }
 
-static mlc_status fit_model(mlc_model *model, const mlc_dataset *train,
+/* The callback must see the new learner, so that takes the old one's place on trial. */
+static mlc_status try_out(mlc_model *model, mlc_attempt *attempt, mlc_error *error) {
+    mlc_learner *old = model->learner;
+    mlc_report old_report = model->report;
+    model->learner = attempt->fit.learner;
+    model->report = (mlc_report){0};
+    model->loop.can_go_backward = false;
+    if (attempt->fresh)
+        model->loop.rows_waiting = 0;
+    mlc_learner_forget_uncertainty(model->learner);
+    attempt->fit.report = &model->report;
+
+    const mlc_status status = train(model->kind, &attempt->fit, error);
+    const bool stands = !status || status == MLC_ERROR_DIVERGED;
+    model->learner = old;
+    mlc_report_free(stands ? &old_report : &model->report);
+    if (!stands) {
+        model->report = old_report;
+    } else if (attempt->fresh) {
+        mlc_model_adopt(model, attempt->fresh);
+        attempt->fresh = NULL;
+    }
+    return status;
+}
+
+static mlc_status run(mlc_model *model, mlc_attempt *attempt, const mlc_dataset *data,
+                      const mlc_dataset *validation, mlc_error *error) {
+    mlc_fit *fit = &attempt->fit;
+    MLC_TRY(check_options(model, fit->is_partial, validation, error));
+    MLC_TRY(mlc_attempt_prepare(attempt, data, validation, error));
+    if (model->kind->prime && fit->training->method == MLC_BY_DESCENT &&
+        (!fit->is_partial || !model->learner))
+        MLC_TRY(model->kind->prime(fit, error));
+    MLC_TRY(prepare_engines(model, attempt, error));
+    MLC_TRY(try_out(model, attempt, error));
+    if (fit->is_partial) {
+        mlc_engine_free(model->partial_engine);
+        model->partial_engine = fit->engine;
+        fit->engine = NULL;
+    }
+    return MLC_OK;
+}
+
+static mlc_status fit_model(mlc_model *model, const mlc_dataset *data,
                             const mlc_dataset *validation, bool partial, mlc_error *error) {
     MLC_TRY(mlc_model_check_changeable(model, error));
-    if (!train)
+    if (!data)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the training dataset is NULL");
-    attempt self = {.model = model, .host = mlc_float_mode_enter()};
-    self.fit = (mlc_fit){.training = &model->settings.training,
-                         .rows = &self.rows,
-                         .is_partial = partial,
-                         .arena = &self.arena,
-                         .report = &model->report,
-                         .callback = model->callback,
-                         .user = model->user,
-                         .host = &self.host};
-    const mlc_status status = run(&self, train, validation, error);
-    if (partial && !status) {
-        mlc_engine_free(model->partial_engine);
-        model->partial_engine = self.fit.engine;
-    } else {
-        mlc_engine_free(self.fit.engine);
-    }
-    mlc_engine_free(self.fit.judge);
-    mlc_learner_free(self.fresh);
-    mlc_arena_free(&self.arena);
-    mlc_float_mode_leave(self.host);
+    mlc_attempt attempt;
+    mlc_attempt_begin(&attempt, model, partial);
+    model->is_fitting = true;
+    const mlc_status status = run(model, &attempt, data, validation, error);
+    model->is_fitting = false;
+    mlc_attempt_end(&attempt);
     return status;
 }
 

@@ -70,13 +70,16 @@ static json_t *optimizers_json(void) {
     json_t *items = list_json(mlc_rules(MLC_FLOAT64), component_json);
     mlc_json_append(&items, component_json(&mlc_lbfgs));
     for (const mlc_component *const *kind = mlc_kinds; *kind; kind++)
-        if (((const mlc_kind *)*kind)->solver)
-            mlc_json_append(&items, component_json(((const mlc_kind *)*kind)->solver));
+        for (const mlc_component *const *solver = ((const mlc_kind *)*kind)->solvers;
+             solver && *solver; solver++)
+            mlc_json_append(&items, component_json(*solver));
     return items;
 }
 
 static json_t *shared_json(void) {
     const mlc_component fit = {"fit", "For every model.", mlc_fit_options},
+                        objective = {"objective", "For linear, logistic, adaline and network.",
+                                     mlc_objective_options},
                         iteration = {"iteration", "For a model under lbfgs or an update rule.",
                                      mlc_iteration_options},
                         descent = {"descent", "For a model under an update rule.",
@@ -85,9 +88,9 @@ static json_t *shared_json(void) {
                                   mlc_update_options},
                         minimize = {"minimize", "For mlc_optimizer_minimize.",
                                     mlc_minimize_options};
-    return list_json(
-        (const mlc_component *const[]){&fit, &iteration, &descent, &update, &minimize, NULL},
-        component_json);
+    return list_json((const mlc_component *const[]){&fit, &objective, &iteration, &descent, &update,
+                                                    &minimize, NULL},
+                     component_json);
 }
 
 mlc_status mlc_library_options_json(char **json, mlc_error *error) {

@@ -1,13 +1,11 @@
 /* Linear regression: exactly, by the normal equation, or by any optimizer. */
+#include "models/coefficients.h"
 #include "models/kind.h"
 #include "models/least_squares/least_squares.h"
 
 #include <math.h>
 
 static const mlc_option options[] = {MLC_INTERCEPT_OPTION, {0}};
-
-static const mlc_component normal_equation = {
-    "normal_equation", "For linear alone: the exact least-squares solution, through LAPACK.", NULL};
 
 /* Rows in float64: where they lie if they can be, and otherwise in the scratch. */
 static mlc_regression_rows read_rows(const void *source, size_t first, size_t count,
@@ -31,24 +29,6 @@ static mlc_regression_rows read_rows(const void *source, size_t first, size_t co
                                  x.stride, y.stride, in_place && !picks.index};
 }
 
-/* Rounds the solution into the one dense layer, and returns its squared length. */
-static double install(const mlc_graph *graph, const mlc_regression_fit *solution) {
-    const mlc_layer *layer = mlc_graph_last(graph);
-    const mlc_tensor *weights = &layer->tensors[0];
-    double squares = 0;
-    for (size_t j = 0; j < weights->columns; j++) {
-        for (size_t i = 0; i < weights->rows; i++) {
-            const double w = solution->weights[i * weights->columns + j];
-            mlc_real_set(graph->values, mlc_tensor_place(weights, i, j), graph->precision, w);
-            squares += w * w;
-        }
-        if (layer->tensor_count > 1)
-            mlc_real_set(graph->values, layer->tensors[1].offset + j, graph->precision,
-                         solution->intercepts[j]);
-    }
-    return squares;
-}
-
 static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
     const mlc_training *training = fit->training;
     const mlc_graph *graph = &fit->learner->graph;
@@ -69,9 +49,8 @@ static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
         return MLC_OUT_OF_MEMORY(error, "the solution");
     MLC_TRY(mlc_least_squares(&problem, &solution, error));
 
-    const double squares = install(graph, &solution);
-    if (mlc_loops_for(graph->precision)->find_nonfinite(graph->values, graph->size) < graph->size)
-        return MLC_FAIL(error, MLC_ERROR_DATA, "the solution is too large for precision=float32");
+    mlc_coefficients_write(graph, solution.weights, solution.intercepts);
+    const double squares = mlc_dot(solution.weights, solution.weights, columns * targets);
     const double penalty = training->l2 > 0 ? training->l2 * squares : 0;
     mlc_report_set(fit->report, "rank", (double)solution.rank);
     mlc_report_set(fit->report, "condition", solution.condition);
@@ -90,7 +69,7 @@ static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
     double *means;
     if (!fit->training->update.rate_needs_unit)
         return MLC_OK;
-    MLC_TRY(mlc_pipeline_survey(&means, learner->targets, fit->rows, &fit->rows->data->y, "y",
+    MLC_TRY(mlc_pipeline_survey(&means, learner->targets, fit->rows, MLC_Y,
                                 (size_t)fit->training->threads, fit->arena, error));
     for (size_t j = 0; j < targets; j++) {
         const double deviation = means[targets + j];
@@ -103,11 +82,16 @@ static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
     return MLC_OK;
 }
 
+static const mlc_solver normal_equation = {
+    .component = {"normal_equation",
+                  "For linear alone: the exact least-squares solution, through LAPACK.", NULL},
+    .finds_bad_values = true,
+    .solve = solve,
+};
+
 const mlc_kind mlc_kind_linear = {
     .component = {"linear", "Linear and ridge regression, for one target or several.", options},
     .defaults = "optimizer=normal_equation precision=float64 init=zeros",
-    .halves_squares = true,
-    .solver = &normal_equation,
-    .solve = solve,
+    .solvers = (const mlc_component *const[]){&normal_equation.component, NULL},
     .prime = prime,
 };

@@ -3,34 +3,45 @@
 
 #include <string.h>
 
-extern const mlc_kind mlc_kind_linear, mlc_kind_logistic, mlc_kind_network;
+extern const mlc_kind mlc_kind_linear, mlc_kind_logistic, mlc_kind_perceptron, mlc_kind_adaline,
+    mlc_kind_gaussian, mlc_kind_naive_bayes, mlc_kind_kmeans, mlc_kind_network;
 
 const mlc_component *const mlc_kinds[] = {
-    &mlc_kind_linear.component,
-    &mlc_kind_logistic.component,
-    &mlc_kind_network.component,
-    NULL,
+    &mlc_kind_linear.component,  &mlc_kind_logistic.component, &mlc_kind_perceptron.component,
+    &mlc_kind_adaline.component, &mlc_kind_gaussian.component, &mlc_kind_naive_bayes.component,
+    &mlc_kind_kmeans.component,  &mlc_kind_network.component,  NULL,
 };
+
+static mlc_status read_loss(mlc_criterion *criterion, mlc_options *options, const mlc_kind *kind,
+                            mlc_text name, mlc_error *error) {
+    const mlc_component *const *losses = mlc_catalog_for(MLC_FLOAT64)->losses, *loss = NULL;
+    if (!mlc_text_is(name, "auto"))
+        MLC_TRY(
+            mlc_options_choose(options, "loss", name, losses, &loss, &criterion->settings, error));
+    else if (kind->takes_layers)
+        mlc_options_pass_over_list(options, losses, "loss", "auto");
+    criterion->loss = (const mlc_loss *)loss;
+    return MLC_OK;
+}
 
 static mlc_status read_settings(mlc_model_settings *settings, const mlc_kind *kind,
                                 const char *text, mlc_error *error) {
-    *settings = (mlc_model_settings){
-        .training = {.loss = mlc_text_of("auto"), .class_weight = mlc_text_of("none")}};
+    *settings = (mlc_model_settings){.training = {.loss = mlc_text_of("auto"),
+                                                  .class_weight = mlc_text_of("none"),
+                                                  .inner_loss = kind->loss}};
     mlc_training *training = &settings->training;
     mlc_options options;
     MLC_TRY(mlc_options_parse(&options, text, kind->defaults, error));
     MLC_TRY(mlc_options_read(&options, kind->component.options, training, error));
     MLC_TRY(mlc_class_weight_check(training->class_weight, error));
-    MLC_TRY(mlc_training_read(training, &options, kind->solver, error));
+    MLC_TRY(mlc_training_read(training, &options, !kind->method, error));
+    MLC_TRY(read_loss(&settings->criterion, &options, kind, training->loss, error));
+    if (kind->settle)
+        MLC_TRY(kind->settle(training, settings->criterion.loss, error));
+    if (training->inner_loss)
+        settings->criterion.loss = mlc_loss_named(training->inner_loss, MLC_FLOAT64);
     mlc_options_pass_over_list(&options, mlc_kinds, "kind", kind->component.name);
-
-    const mlc_component *const *losses = mlc_catalog_for(MLC_FLOAT64)->losses, *loss = NULL;
-    if (!mlc_text_is(training->loss, "auto"))
-        MLC_TRY(mlc_options_choose(&options, "loss", training->loss, losses, &loss,
-                                   &settings->criterion.settings, error));
-    else if (kind->takes_layers)
-        mlc_options_pass_over_list(&options, losses, "loss", "auto");
-    settings->criterion.loss = (const mlc_loss *)loss;
+    MLC_TRY(mlc_training_choose(training, &options, kind->method, kind->solvers, error));
     return mlc_options_finish(&options, error);
 }
 
@@ -170,10 +181,7 @@ static mlc_status add_transform(mlc_model *model, const mlc_transform_type *type
                                 mlc_error *error) {
     if (model->layer_count > 1)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "a transform must come before the first layer");
-    mlc_options options;
-    MLC_TRY(mlc_options_parse(&options, text, NULL, error));
-    MLC_TRY(mlc_options_finish(&options, error));
-    return mlc_pipeline_add(&model->transforms, type, error);
+    return mlc_pipeline_add(&model->transforms, type, text, error);
 }
 
 static mlc_status add_layer(mlc_model *model, const mlc_layer_type *type, const char *text,

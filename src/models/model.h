@@ -47,7 +47,11 @@ static inline size_t mlc_model_threads(const mlc_model *model) {
 /* Replaces the learner, and drops the buffers that were planned for the old one. */
 void mlc_model_adopt(mlc_model *model, mlc_learner *learner);
 
-/* Plans and initialises a learner as the model describes it. It has no loss yet. `outputs` is the
- * width for a last layer without units, or 0. The caller frees *learner, even on failure. */
-mlc_status mlc_model_make_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
-                                  size_t outputs, mlc_error *error);
+/* A learner is made in two steps, because its layers depend on the width that its transforms learn.
+ * The first plans the transforms; the caller frees *learner, even on failure. The second plans and
+ * initialises the layers, still without a loss. `outputs` is the width for a last layer without
+ * units, or 0. */
+mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
+                                   mlc_error *error);
+mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
+                                    mlc_error *error);

@@ -20,12 +20,12 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     if (training->method == MLC_BY_DESCENT)
         MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
                                       graph->precision, error));
-    if (loop->engine && loop->engine->batch >= rows &&
+    if (loop->engine && loop->engine->load.batch >= rows &&
         loop->engine->threads == mlc_model_threads(model))
         return MLC_OK;
     mlc_engine *engine;
-    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, rows, mlc_model_threads(model),
-                           error));
+    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, (mlc_load){rows, false},
+                           mlc_model_threads(model), error));
     mlc_engine_free(loop->engine);
     loop->engine = engine;
     return MLC_OK;
@@ -37,7 +37,8 @@ static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipe
                               const char *name, mlc_error *error) {
     const mlc_precision precision = runner->graph->precision;
     const size_t rows = runner->pass.rows;
-    mlc_pipeline_read(pipeline, direction, block, array, (mlc_picks){NULL, 0, rows}, precision,
+    const mlc_source source = mlc_dense_source(array);
+    mlc_pipeline_read(pipeline, direction, block, &source, (mlc_picks){NULL, 0, rows}, precision,
                       runner->scratch);
     const size_t place = mlc_loops_for(precision)->find_nonfinite(block.data, rows * block.stride);
     if (place == rows * block.stride)
@@ -72,10 +73,10 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
     mlc_runner_forward(runner);
     mlc_blas_release(runner->threads);
-    const size_t overflow = mlc_runner_find_overflow(runner);
+    const size_t overflow = mlc_runner_find_nonfinite(runner, graph->count - 1);
     if (overflow != SIZE_MAX)
         return MLC_FAIL(error, MLC_ERROR_DATA, "the model's output overflows at row %zu", overflow);
-    mlc_pipeline_write(&learner->targets, MLC_INVERT, &outputs, 0, rows,
+    mlc_pipeline_write(mlc_learner_output_scaling(learner), MLC_INVERT, &outputs, 0, rows,
                        mlc_runner_output(runner)->value, graph->precision, runner->scratch);
     learner->batches += training;
     model->loop.can_go_backward = true;
@@ -94,6 +95,9 @@ mlc_status mlc_model_forward(mlc_model *model, const mlc_array *x, int training,
 static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
                            const mlc_array *input_gradient, mlc_error *error) {
     mlc_own_loop *loop = &model->loop;
+    if (model->kind->head)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "a %s model has no gradients",
+                        model->kind->component.name);
     if (!loop->can_go_backward)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "each backward pass needs a forward pass of its own, since the last step");
@@ -107,7 +111,7 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
     if (input_gradient)
         MLC_TRY(mlc_array_expect_floats(&inputs, input_gradient, "input_gradient", rows,
                                         learner->inputs.columns, error));
-    MLC_TRY(read_finite(runner, &learner->targets, MLC_INVERT_GRADIENT,
+    MLC_TRY(read_finite(runner, mlc_learner_output_scaling(learner), MLC_INVERT_GRADIENT,
                         mlc_runner_output(runner)->gradient, &outputs, "output_gradient", error));
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
 
@@ -146,8 +150,9 @@ static mlc_status step(mlc_model *model, mlc_error *error) {
     if (training->method != MLC_BY_DESCENT)
         return MLC_FAIL(
             error, MLC_ERROR_OPTION,
-            "optimizer=%.*s takes no single steps; choose an update rule such as sgd or adam",
-            MLC_SHOW(training->optimizer));
+            "%s=%s takes no single steps; they need an update rule such as optimizer=sgd or adam",
+            model->kind->method ? "kind" : "optimizer",
+            training->solver ? training->solver->component.name : "lbfgs");
     if (!loop->rows_waiting)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "no gradient waits for a step: call mlc_model_backward first");
@@ -165,6 +170,7 @@ static mlc_status step(mlc_model *model, mlc_error *error) {
                         "the gradient is not finite: lower learning_rate=%g, or scale the inputs",
                         training->update.learning_rate);
     learner->weight_seen = seen;
+    mlc_learner_forget_uncertainty(learner);
     loop->can_go_backward = false;
     return MLC_OK;
 }

@@ -49,8 +49,9 @@ mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error 
     for (size_t i = 0; i < report->fact_count; i++)
         failed |= json_object_set_new(root, report->facts[i].key, number(report->facts[i].value));
     for (int i = 0; i < MLC_HISTORIES; i++)
-        failed |= json_object_set_new(histories, mlc_history_names[i],
-                                      history_json(&report->histories[i]));
+        if (i < MLC_MISTAKES || report->histories[i].count)
+            failed |= json_object_set_new(histories, mlc_history_names[i],
+                                          history_json(&report->histories[i]));
     if (json_object_set_new(root, "history", histories) || failed) {
         json_decref(root);
         root = NULL;

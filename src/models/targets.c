@@ -2,23 +2,13 @@
 #include "models/targets.h"
 
 #include <math.h>
-
-static const mlc_loss *loss_named(const char *name, mlc_precision precision) {
-    return (const mlc_loss *)mlc_component_find(mlc_catalog_for(precision)->losses,
-                                                mlc_text_of(name));
-}
+#include <string.h>
 
 static const mlc_loss *loss_for(mlc_meaning meaning) {
-    return loss_named(meaning == MLC_QUANTITIES ? "mse"
-                      : meaning == MLC_ONE_OF   ? "cross_entropy"
-                                                : "binary_cross_entropy",
-                      MLC_FLOAT64);
-}
-
-static mlc_status require_targets(const mlc_dataset *data, mlc_error *error) {
-    return data->y.data
-               ? MLC_OK
-               : MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the dataset has no targets: its y is NULL");
+    return mlc_loss_named(meaning == MLC_QUANTITIES ? "mse"
+                          : meaning == MLC_ONE_OF   ? "cross_entropy"
+                                                    : "binary_cross_entropy",
+                          MLC_FLOAT64);
 }
 
 static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const mlc_dataset *data,
@@ -29,9 +19,10 @@ static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const
                         "y has %zu columns of integers, which is ambiguous: set loss=cross_entropy "
                         "for one-hot classes, binary_cross_entropy for yes/no targets, or mse",
                         data->targets);
-    *loss = loss_for(!integers && !kind->classifies && !data->classes.data ? MLC_QUANTITIES
-                     : data->targets > 1                                   ? MLC_YES_OR_NO
-                                                                           : MLC_ONE_OF);
+    *loss = loss_for(!integers && !kind->classifies && !(kind->takes_layers && data->classes.data)
+                         ? MLC_QUANTITIES
+                     : data->targets > 1 ? MLC_YES_OR_NO
+                                         : MLC_ONE_OF);
     return MLC_OK;
 }
 
@@ -39,11 +30,14 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
                             const mlc_rows *rows, bool partial, mlc_arena *arena,
                             mlc_error *error) {
     const mlc_dataset *data = rows->data;
-    MLC_TRY(require_targets(data, error));
     *reading = (mlc_reading){criterion, !criterion.loss, {0}, data->targets};
-    if (model->kind->halves_squares)
+    if (model->settings.training.autoencoder && !criterion.loss)
         reading->criterion.loss = loss_for(MLC_QUANTITIES);
-    else if (!criterion.loss)
+    if (model->settings.training.autoencoder ||
+        (criterion.loss && criterion.loss->meaning == MLC_CLUSTERS))
+        return MLC_OK;
+    MLC_TRY(mlc_dataset_require_targets(data, error));
+    if (!criterion.loss)
         MLC_TRY(choose_loss(&reading->criterion.loss, model->kind, data, error));
     const mlc_meaning meaning = reading->criterion.loss->meaning;
     if (meaning == MLC_QUANTITIES || data->targets > 1 ||
@@ -61,8 +55,8 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
             "y has %zu classes, but binary_cross_entropy takes two; use loss=cross_entropy", count);
     const mlc_activation *last = model->layers[model->layer_count - 1].activation;
     const bool one_logit =
-        meaning == MLC_YES_OR_NO || (reading->loss_is_open && !(last && last->needs_whole_rows));
-    reading->outputs = count <= 2 && one_logit ? 1 : count;
+        meaning != MLC_ONE_OF || (reading->loss_is_open && !(last && last->needs_whole_rows));
+    reading->outputs = count <= 2 && one_logit ? 1 : mlc_max(count, 2);
     return MLC_OK;
 }
 
@@ -112,7 +106,7 @@ static mlc_status bind_classes(mlc_learner *learner, const mlc_reading *reading,
 
 /* A network that standardises its inputs does the same to quantities that it predicts freely. */
 static mlc_status plan_scaling(mlc_learner *learner, const mlc_model *model, mlc_error *error) {
-    const bool wanted = model->kind->takes_layers &&
+    const bool wanted = model->kind->takes_layers && !learner->is_autoencoder &&
                         learner->criterion.loss->meaning == MLC_QUANTITIES &&
                         !mlc_graph_last(&learner->graph)->activation->forward;
     if (!wanted)
@@ -121,8 +115,31 @@ static mlc_status plan_scaling(mlc_learner *learner, const mlc_model *model, mlc
         if (learner->inputs.steps[i].type->scales_targets)
             learner->targets = (mlc_pipeline){
                 .steps = {{.type = mlc_standardize(), .name = "targets"}}, .count = 1};
-    mlc_pipeline_plan(&learner->targets, mlc_graph_outputs(&learner->graph), &learner->arena);
-    return learner->arena.failed ? MLC_OUT_OF_MEMORY(error, "the scaling of the targets") : MLC_OK;
+    return mlc_pipeline_plan(&learner->targets, mlc_graph_outputs(&learner->graph), &learner->arena,
+                             error);
+}
+
+/* Networks average their loss over the outputs, as PyTorch does. The other kinds sum it, so that
+ * each output is a problem of its own, and count half of a squared error. */
+static double factor_for(const mlc_kind *kind, const mlc_loss *loss, size_t outputs) {
+    if (kind->takes_layers || loss->meaning == MLC_ONE_OF || loss->meaning == MLC_CLUSTERS)
+        return 1;
+    return (double)outputs / (strcmp(loss->component.name, "mse") == 0 ? 2 : 1);
+}
+
+static mlc_status check_autoencoder(const mlc_learner *learner, const mlc_loss *loss,
+                                    mlc_error *error) {
+    const mlc_layer *last = mlc_graph_last(&learner->graph);
+    if (loss->meaning != MLC_QUANTITIES)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "an autoencoder predicts quantities, which loss=%s does not measure",
+                        loss->component.name);
+    if (last->shape.size != learner->inputs.width)
+        return MLC_FAIL(
+            error, MLC_ERROR_OPTION,
+            "an autoencoder's last layer, %s, has %zu outputs, but there are %zu inputs",
+            last->name, last->shape.size, learner->inputs.width);
+    return MLC_OK;
 }
 
 mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_reading reading,
@@ -138,14 +155,18 @@ mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_re
                         mlc_graph_last(&learner->graph)->name);
     if (reading.classes.count && loss->meaning == MLC_YES_OR_NO)
         reading.classes.count = outputs == 1 ? reading.classes.count : 0;
-    if (!reading.classes.count && reading.outputs != outputs)
+    if (learner->is_autoencoder)
+        MLC_TRY(check_autoencoder(learner, loss, error));
+    else if (!reading.classes.count && reading.outputs != outputs && loss->meaning != MLC_CLUSTERS)
         return wrong_width(learner, &reading, error);
 
     learner->criterion = reading.criterion;
-    learner->criterion.loss = loss_named(loss->component.name, learner->graph.precision);
-    learner->criterion.factor = model->kind->halves_squares ? (double)outputs / 2 : 1;
+    learner->criterion.loss = mlc_loss_named(loss->component.name, learner->graph.precision);
+    learner->criterion.factor = factor_for(model->kind, loss, outputs);
     learner->classes = (mlc_classes){0};
-    if (loss->meaning == MLC_ONE_OF || (loss->meaning == MLC_YES_OR_NO && outputs == 1))
+    if (loss->meaning == MLC_CLUSTERS)
+        MLC_TRY(bind_classes(learner, &reading, outputs, error));
+    else if (loss->meaning != MLC_QUANTITIES && (loss->meaning != MLC_YES_OR_NO || outputs == 1))
         MLC_TRY(bind_classes(learner, &reading, mlc_max(outputs, 2), error));
     return plan_scaling(learner, model, error);
 }
@@ -172,11 +193,11 @@ static mlc_status check_probabilities(const mlc_rows *rows, const mlc_loss *loss
     return MLC_OK;
 }
 
-mlc_status mlc_targets_prepare(mlc_rows *rows, const mlc_learner *learner, size_t threads,
-                               mlc_arena *arena, mlc_error *error) {
+static mlc_status prepare(const void *context, mlc_rows *rows, size_t threads, mlc_arena *arena,
+                          mlc_error *error) {
+    const mlc_learner *learner = context;
     const mlc_dataset *data = rows->data;
     const mlc_loss *loss = learner->criterion.loss;
-    MLC_TRY(require_targets(data, error));
     /* One column of numbers between the labels 0 and 1 is taken as the probabilities of 1. */
     const mlc_classes *classes = &learner->classes;
     const bool may_be_soft = loss->meaning == MLC_YES_OR_NO && classes->count &&
@@ -188,7 +209,26 @@ mlc_status mlc_targets_prepare(mlc_rows *rows, const mlc_learner *learner, size_
         return wrong_width(learner, &(mlc_reading){.outputs = data->targets}, error);
     if (loss->meaning != MLC_QUANTITIES)
         return check_probabilities(rows, loss, error);
-    return mlc_rows_check_finite(rows, &data->y, "y",
-                                 learner->targets.count ? MLC_FLOAT64 : learner->graph.precision,
-                                 threads, error);
+    const mlc_source y = mlc_rows_source(rows, MLC_Y);
+    const mlc_demand demand = {learner->targets.count ? MLC_FLOAT64 : learner->precision, false};
+    return mlc_rows_check(rows, &y, "y", demand, threads, error);
+}
+
+mlc_status mlc_targets_guard(mlc_rows *rows, const mlc_learner *learner, size_t threads,
+                             mlc_arena *arena, mlc_error *error) {
+    if (!mlc_learner_takes_targets(learner))
+        return MLC_OK;
+    MLC_TRY(mlc_dataset_require_targets(rows->data, error));
+    if (rows->data->targets > 1 &&
+        (!learner->graph.trained || learner->criterion.loss->meaning == MLC_ONE_VS_ALL))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "y has %zu columns, but this model takes one column of class labels",
+                        rows->data->targets);
+    return mlc_rows_prepare(rows, (mlc_preparation){prepare, learner, threads}, arena, error);
+}
+
+mlc_status mlc_model_guard_rows(const mlc_model *model, const mlc_learner *learner, mlc_rows *rows,
+                                mlc_arena *arena, mlc_error *error) {
+    MLC_TRY(mlc_learner_guard_inputs(learner, rows, mlc_model_threads(model), arena, error));
+    return mlc_targets_guard(rows, learner, mlc_model_threads(model), arena, error);
 }

@@ -22,6 +22,11 @@ mlc_reading mlc_targets_presume(const mlc_model *model, size_t outputs);
 mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_reading reading,
                             mlc_error *error);
 
-/* Checks the targets of rows against a bound learner, and numbers their classes. */
-mlc_status mlc_targets_prepare(mlc_rows *rows, const mlc_learner *learner, size_t threads,
-                               mlc_arena *arena, mlc_error *error);
+/* Checks the targets of rows against a bound learner and numbers their classes, by
+ * mlc_rows_prepare. */
+mlc_status mlc_targets_guard(mlc_rows *rows, const mlc_learner *learner, size_t threads,
+                             mlc_arena *arena, mlc_error *error);
+
+/* The same, after their inputs. */
+mlc_status mlc_model_guard_rows(const mlc_model *model, const mlc_learner *learner, mlc_rows *rows,
+                                mlc_arena *arena, mlc_error *error);

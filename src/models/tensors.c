@@ -136,6 +136,9 @@ mlc_status mlc_model_get_gradient(const mlc_model *model, const char *name, cons
 
 static mlc_status copy_in(const entry *to, const mlc_array *values, mlc_error *error) {
     const mlc_tensor *tensor = &to->tensor;
+    if (tensor->is_derived)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "tensor %s comes from fitting, and cannot be set",
+                        to->name);
     for (size_t i = 0; i < tensor->rows; i++)
         for (size_t j = 0; j < tensor->columns; j++) {
             const double value = mlc_array_get(values, i, j);
@@ -156,6 +159,7 @@ static mlc_status copy_in(const entry *to, const mlc_array *values, mlc_error *e
 /* A partial fit must not learn over what the user gave. Weights mean something only behind the
  * transforms as they now stand, so they freeze all of those. */
 static void trust(mlc_learner *learner, const entry *given) {
+    mlc_learner_forget_uncertainty(learner);
     if (given->transform) {
         given->transform->is_learnt = true;
         return;

@@ -41,7 +41,7 @@ static mlc_status read_settings(settings *self, const mlc_component *method, con
     MLC_TRY(mlc_options_read(&options, mlc_minimize_options, &self->limits, error));
     if (method == &mlc_lbfgs) {
         MLC_TRY(mlc_options_read(&options, method->options, &self->lbfgs, error));
-        mlc_update_pass_over(&options, method->name);
+        mlc_update_pass_over(&options, "optimizer", method->name);
     } else {
         MLC_TRY(mlc_update_read(&self->update, method, &options, error));
         MLC_TRY(mlc_update_check_endless(&self->update, error));

@@ -57,10 +57,10 @@ mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_op
     return MLC_OK;
 }
 
-void mlc_update_pass_over(mlc_options *options, const char *optimizer) {
-    mlc_options_pass_over(options, mlc_update_options, "optimizer", optimizer);
-    mlc_options_pass_over_list(options, mlc_rules(MLC_FLOAT64), "optimizer", optimizer);
-    mlc_options_pass_over_list(options, mlc_schedules, "optimizer", optimizer);
+void mlc_update_pass_over(mlc_options *options, const char *key, const char *value) {
+    mlc_options_pass_over(options, mlc_update_options, key, value);
+    mlc_options_pass_over_list(options, mlc_rules(MLC_FLOAT64), key, value);
+    mlc_options_pass_over_list(options, mlc_schedules, key, value);
 }
 
 mlc_status mlc_update_check_endless(const mlc_update *update, mlc_error *error) {

@@ -28,8 +28,8 @@ mlc_status mlc_optimizer_find(const mlc_component **found, bool *is_rule, mlc_te
 mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_options *options,
                            mlc_error *error);
 
-/* For an `optimizer` that is no rule. */
-void mlc_update_pass_over(mlc_options *options, const char *optimizer);
+/* For when key=value calls for no rule. */
+void mlc_update_pass_over(mlc_options *options, const char *key, const char *value);
 
 /* Fails if the schedule needs to know how long the run is. */
 mlc_status mlc_update_check_endless(const mlc_update *update, mlc_error *error);

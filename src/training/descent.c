@@ -24,7 +24,8 @@ typedef struct {
     mlc_pacer pacer;
     size_t batch_size, progress_every;
     mlc_penalty penalty;
-    void *start, *checkpoint; /* the values as this call and this epoch began */
+    void *start, *checkpoint;       /* the values as this call and this epoch began */
+    double loss_sum, penalty_value; /* over this epoch's rows so far, and as it began */
     bool is_first_call;
     double lowest_loss, tolerance;
     int64_t idle_epochs, most_idle_epochs;
@@ -34,12 +35,20 @@ static int64_t epochs_for(size_t updates, size_t per_epoch, int64_t at_least) {
     return (int64_t)mlc_max(mlc_divide_up(updates, per_epoch), (size_t)at_least);
 }
 
+/* Batches do not cross from one chunk to the next, unless there is only one batch. */
+static size_t count_batches(const mlc_rows *rows, size_t batch_size) {
+    size_t count = 0;
+    for (mlc_rows *chunk = NULL; batch_size < rows->count && mlc_rows_next(rows, &chunk);)
+        count += mlc_divide_up(chunk->count, batch_size);
+    return mlc_max(count, 1);
+}
+
 static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     const mlc_training *training = fit->training;
     mlc_learner *learner = fit->learner;
     const mlc_graph *graph = &learner->graph;
     const size_t batch_size = mlc_batch_size(training, fit->rows->count);
-    const size_t per_epoch = mlc_divide_up(fit->rows->count, batch_size);
+    const size_t per_epoch = count_batches(fit->rows, batch_size);
     const bool automatic = training->epochs == MLC_WORD;
     const int64_t epochs = fit->is_partial ? 1
                            : automatic     ? epochs_for(AUTO_UPDATES, per_epoch, AUTO_EPOCHS)
@@ -66,8 +75,6 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
                                               mlc_real_size(graph->precision));
     if (fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
-    if (training->shuffle && per_epoch > 1)
-        MLC_TRY(mlc_rows_list(fit->rows, fit->arena, error));
     MLC_TRY(mlc_monitor_begin(&self->monitor, fit, epochs, automatic ? self->most_idle_epochs : 0,
                               error));
     MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
@@ -81,39 +88,57 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     return MLC_OK;
 }
 
-/* Ends early if the loss stops being finite, or the callback cancels. */
-static void run_epoch(descent *self) {
+/* An epoch ends early if the loss stops being finite, or the callback cancels. */
+static bool goes_on(const descent *self) {
+    return isfinite(self->loss_sum) && !self->fit->report->stop;
+}
+
+static void run_batches(descent *self, const mlc_rows *chunk) {
     const mlc_fit *fit = self->fit;
     mlc_learner *learner = fit->learner;
     mlc_progress *progress = &self->monitor.progress;
-    const size_t rows = fit->rows->count;
-    const uint64_t seed = (uint64_t)fit->training->seed;
-    if (fit->training->shuffle && self->batch_size < rows)
-        mlc_shuffle(fit->rows->index, rows,
-                    mlc_random_stream(seed, MLC_FOR_ORDER, learner->epochs));
-    learner->epochs++;
-    progress->epoch++;
-
-    const double penalty =
-        mlc_penalty_value(self->penalty, learner->graph.values, learner->graph.precision);
-    double sum = 0;
-    for (size_t done = 0; done < rows && isfinite(sum) && !fit->report->stop;) {
-        const size_t count = mlc_min(self->batch_size, rows - done);
-        const bool is_last = done + count == rows;
+    mlc_batch batch = {.rows = chunk,
+                       .mean_weight = fit->rows->total_weight / (double)fit->rows->count,
+                       .seed = (uint64_t)fit->training->seed};
+    for (; batch.first < chunk->count && goes_on(self); batch.first += batch.count) {
+        batch.count = mlc_min(self->batch_size, chunk->count - batch.first);
         const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
-        const mlc_batch batch = {fit->rows, done, count, seed, !is_last && !is_shown};
-        sum += (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
+        batch.is_followed = batch.first + batch.count < chunk->count && !is_shown;
+        self->loss_sum +=
+            (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
         mlc_pacer_step(&self->pacer);
-        done += batch.count;
-        progress->rows_done = (int64_t)done;
+        const bool is_first = learner->epochs == 1 && progress->rows_done == 0;
+        progress->rows_done += (int64_t)batch.count;
         progress->updates = (int64_t)learner->batches;
-        progress->loss = sum / (double)done + penalty;
-        if (learner->epochs == 1 && batch.first == 0)
+        progress->loss = self->loss_sum / (double)progress->rows_done + self->penalty_value;
+        if (is_first)
             learner->starting_loss = progress->loss;
         progress->learning_rate = learner->stepper.step.learning_rate;
-        if (is_shown && !is_last && isfinite(sum))
+        if (is_shown && progress->rows_done < progress->rows && isfinite(self->loss_sum))
             mlc_monitor_notify(&self->monitor);
     }
+}
+
+static mlc_status run_epoch(descent *self, mlc_error *error) {
+    const mlc_fit *fit = self->fit;
+    mlc_learner *learner = fit->learner;
+    mlc_random order =
+        mlc_random_stream((uint64_t)fit->training->seed, MLC_FOR_ORDER, learner->epochs++);
+    self->monitor.progress.epoch++;
+    self->monitor.progress.rows_done = 0;
+    self->loss_sum = 0;
+    self->penalty_value =
+        mlc_penalty_value(self->penalty, learner->graph.values, learner->graph.precision);
+    if (self->batch_size == fit->rows->count) {
+        run_batches(self, fit->rows);
+        return mlc_rows_status(fit->rows, error);
+    }
+    for (mlc_rows *chunk = NULL; goes_on(self) && mlc_rows_next(fit->rows, &chunk);) {
+        if (fit->training->shuffle)
+            MLC_TRY(mlc_rows_shuffle(chunk, &order, mlc_rows_arena(fit->rows, fit->arena), error));
+        run_batches(self, chunk);
+    }
+    return mlc_rows_status(fit->rows, error);
 }
 
 static double objective(const descent *self) {
@@ -179,7 +204,7 @@ static mlc_status run(descent *self, mlc_error *error) {
     mlc_stop *stop = &fit->report->stop;
     while (!*stop) {
         memcpy(self->checkpoint, fit->learner->graph.values, mlc_graph_bytes(&fit->learner->graph));
-        run_epoch(self);
+        MLC_TRY(run_epoch(self, error));
         if (has_diverged(self))
             return give_up(self, error);
         if (!*stop)

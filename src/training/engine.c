@@ -18,7 +18,8 @@ typedef struct {
     double scale; /* on each row's weight */
     mlc_penalty penalty;
     bool updates; /* tile by tile, or piece by piece as the lanes are summed */
-    size_t lanes;
+    size_t lanes; /* that have had rows so far */
+    bool measures;
     mlc_visitor visit;
     void *context;
 } work;
@@ -69,12 +70,18 @@ static void forward(stage *at, size_t first, size_t count) {
     runner->pass.state_is_settled = learner->state_was_given;
 
     mlc_block *input = &runner->pass.nodes[0].value, next = {0};
+    if (at->work->engine->keeps_sparse) {
+        runner->pass.sparse = &at->work->batch.rows->data->x.sparse;
+        runner->pass.picks = picks_of(at, (mlc_range){0, count});
+        mlc_runner_forward(runner);
+        return;
+    }
     if (count == 1 && at->work->batch.is_followed)
         borrow(&next, at, (mlc_range){1, 2});
     runner->pass.upcoming = next.data;
     if (!borrow(input, at, (mlc_range){0, count})) {
         *input = runner->input;
-        mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.columns, count,
+        mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.width, count,
                                      mlc_min(count, runner->threads)),
                      read_part, at);
     }
@@ -97,6 +104,8 @@ static void measure_part(void *context, size_t part, size_t parts) {
         .weights = (char *)lane->weights + range.begin * mlc_real_size(precision),
         .scratch = scratch_of(at, part),
     };
+    if (lane->losses)
+        job.losses = (char *)lane->losses + range.begin * mlc_real_size(precision);
     if (output->gradient.data)
         job.gradient = mlc_block_from(output->gradient, range.begin, precision);
     for (size_t i = 0; i < picks.count; i++)
@@ -106,10 +115,13 @@ static void measure_part(void *context, size_t part, size_t parts) {
         job.classes = lane->classes + range.begin;
         for (size_t i = 0; i < picks.count; i++)
             lane->classes[range.begin + i] = rows->classes[mlc_pick(picks, i)];
-    } else {
+    } else if (learner->is_autoencoder) {
+        job.targets = mlc_block_from(lane->runner.pass.nodes[0].value, range.begin, precision);
+    } else if (mlc_learner_takes_targets(learner)) {
+        const mlc_source y = mlc_rows_source(rows, MLC_Y);
         job.targets = mlc_block_from(lane->targets, range.begin, precision);
-        mlc_pipeline_read(&learner->targets, MLC_APPLY, job.targets, &rows->data->y, picks,
-                          precision, job.scratch);
+        mlc_pipeline_read(&learner->targets, MLC_APPLY, job.targets, &y, picks, precision,
+                          job.scratch);
     }
     at->losses[part] = mlc_catalog_for(precision)->measure(&learner->criterion, &job);
 }
@@ -137,16 +149,16 @@ static void run_lane(void *context, size_t part, size_t parts) {
                      .penalty = job->penalty,
                      .values = learner->graph.values,
                      .gradient = lane->gradient,
+                     .add = part < job->lanes,
                      .is_followed = job->batch.is_followed};
     stage at = {job, lane, NULL};
     lane->loss = 0;
     for (size_t first = range.begin; first < range.end; first += step) {
         forward(&at, first, mlc_min(step, range.end - first));
-        if (job->visit) {
+        if (job->measures)
+            measure(at);
+        if (job->visit)
             job->visit(job->context, lane, part);
-            continue;
-        }
-        measure(at);
         if (lane->gradient)
             mlc_runner_backward(&lane->runner, &sink);
         sink.add = true;
@@ -154,31 +166,47 @@ static void run_lane(void *context, size_t part, size_t parts) {
 }
 
 static work work_on(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
-    const double mean_weight = batch.rows->total_weight / (double)batch.rows->count;
     return (work){.engine = engine,
                   .batch = batch,
-                  .scale = 1 / ((double)batch.count * mean_weight),
+                  .scale = 1 / ((double)batch.count * batch.mean_weight),
                   .penalty = penalty,
-                  .lanes = mlc_min(engine->lane_count, batch.count)};
+                  .measures = true};
+}
+
+static mlc_batch all_of(const mlc_rows *rows) {
+    return (mlc_batch){.rows = rows,
+                       .count = rows->count,
+                       .mean_weight = rows->total_weight / (double)rows->count};
 }
 
 static double run_lanes(work *job) {
-    mlc_parallel(job->lanes, run_lane, job);
+    const mlc_rows *rows = job->batch.rows;
     double loss = 0;
-    for (size_t i = 0; i < job->lanes; i++)
-        loss += job->engine->lanes[i].loss;
-    return loss;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
+        if (rows->stream) {
+            job->batch.rows = chunk;
+            job->batch.count = chunk->count;
+        }
+        const size_t lanes = mlc_min(job->engine->lane_count, job->batch.count);
+        mlc_parallel(lanes, run_lane, job);
+        for (size_t i = 0; i < lanes; i++)
+            loss += job->engine->lanes[i].loss;
+        job->lanes = mlc_max(job->lanes, lanes);
+    }
+    return rows->stream && mlc_rows_status(rows, NULL) ? NAN : loss;
 }
 
-void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visit, void *context) {
-    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0, false}, (mlc_penalty){0});
+void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, bool measures, mlc_visitor visit,
+                      void *context) {
+    work job = work_on(engine, all_of(rows), (mlc_penalty){0});
+    job.measures = measures;
     job.visit = visit;
     job.context = context;
     run_lanes(&job);
 }
 
 double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows) {
-    work job = work_on(engine, (mlc_batch){rows, 0, rows->count, 0, false}, (mlc_penalty){0});
+    work job = work_on(engine, all_of(rows), (mlc_penalty){0});
     return run_lanes(&job);
 }
 
@@ -216,7 +244,7 @@ static double gather_gradient(mlc_engine *engine, mlc_batch batch, mlc_penalty p
 
 double mlc_engine_objective(mlc_engine *engine, const mlc_rows *rows, mlc_penalty penalty) {
     const mlc_graph *graph = &engine->learner->graph;
-    return gather_gradient(engine, (mlc_batch){.rows = rows, .count = rows->count}, penalty) +
+    return gather_gradient(engine, all_of(rows), penalty) +
            mlc_penalty_value(penalty, graph->values, graph->precision);
 }
 
@@ -230,7 +258,8 @@ double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penal
             loss = NAN;
     } else {
         work job = work_on(engine, batch, penalty);
-        job.updates = job.lanes == 1 && batch.count <= engine->block;
+        job.updates = mlc_min(engine->lane_count, batch.count) == 1 &&
+                      batch.count <= engine->block && !batch.rows->stream;
         mlc_stepper_begin(&learner->stepper);
         loss = run_lanes(&job);
         if (!job.updates) {

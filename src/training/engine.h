@@ -20,45 +20,59 @@ typedef enum {
 typedef struct {
     _Alignas(MLC_CACHE_LINE) mlc_runner runner;
     mlc_block targets;
-    void *weights;
+    void *weights, *losses; /* real[block]; the second only to predict */
     uint32_t *classes;
     void *gradient; /* real[graph.trained], to train */
     double loss;
 } mlc_lane;
 
+/* What an engine is planned for. */
+typedef struct {
+    size_t batch; /* the most rows */
+    bool is_sparse;
+} mlc_load;
+
+static inline mlc_load mlc_load_of(const mlc_rows *rows, size_t batch) {
+    return (mlc_load){batch, mlc_source_is_sparse(&rows->data->x)};
+}
+
 typedef struct {
     mlc_arena arena;
-    mlc_learner *learner;  /* not changed by an engine that predicts */
-    size_t batch, threads; /* as planned for */
-    size_t block;          /* the most rows in a lane at a time */
+    mlc_learner *learner; /* not changed by an engine that predicts */
+    mlc_load load;
+    size_t threads;
+    bool keeps_sparse; /* otherwise sparse rows are made dense, block by block */
+    size_t block;      /* the most rows in a lane at a time */
     size_t lane_count;
     mlc_lane *lanes;
 } mlc_engine;
 
-/* Plans for batches of up to `batch` rows. Reserve the BLAS for mlc_engine_width threads while the
+/* Reserve the BLAS for mlc_engine_width threads while the
  * engine runs. */
 mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
-                          size_t batch, size_t threads, mlc_error *error);
+                          mlc_load load, size_t threads, mlc_error *error);
 void mlc_engine_free(mlc_engine *engine);
 
 static inline size_t mlc_engine_width(const mlc_engine *engine) {
     return engine->lane_count * engine->lanes[0].runner.threads;
 }
 
-/* Rows [first, first + count) of `rows`. */
+/* Rows [first, first + count) of a chunk, or all of a stream. */
 typedef struct {
     const mlc_rows *rows;
     size_t first, count;
+    double mean_weight; /* of all the rows that are being fitted */
     uint64_t seed;
     bool is_followed; /* at once, by the update of another batch */
 } mlc_batch;
 
-/* Runs all rows forward for prediction. Each lane then calls `visit` for each of its blocks, whose
- * place among the rows is in lane->runner.pass. */
+/* Runs rows in memory forward for prediction, and with `measures` fills lane->losses. Each lane
+ * then calls `visit` for each of its blocks, whose place among the rows is in lane->runner.pass. */
 typedef void (*mlc_visitor)(void *context, mlc_lane *lane, size_t part);
-void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, mlc_visitor visit, void *context);
+void mlc_engine_sweep(mlc_engine *engine, const mlc_rows *rows, bool measures, mlc_visitor visit,
+                      void *context);
 
-/* The weighted mean loss, in prediction. */
+/* The weighted mean loss, in prediction. This and the next are NaN if a stream fails. */
 double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows);
 
 /* The mean loss in training plus the penalty. Leaves its gradient in engine->lanes[0].gradient. */

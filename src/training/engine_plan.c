@@ -15,9 +15,19 @@ enum {
  * a lane gets FEWEST_LANE_ROWS. All their gradients together stay within MOST_GRADIENT_BYTES. */
 enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 << 20 };
 
-static size_t block_rows(const mlc_graph *graph, size_t efficient) {
-    size_t bytes = 0;
+static bool can_keep_sparse(const mlc_learner *learner) {
+    const mlc_graph *graph = &learner->graph;
     for (const mlc_layer *layer = graph->layers; layer < graph->layers + graph->count; layer++)
+        for (size_t k = 0; k < layer->input_count; k++)
+            if (layer->inputs[k] == 0 && !layer->type->takes_sparse)
+                return false;
+    return !learner->inputs.count && !learner->is_autoencoder;
+}
+
+static size_t block_rows(const mlc_graph *graph, bool sparse, size_t efficient) {
+    size_t bytes = 0;
+    for (const mlc_layer *layer = graph->layers + sparse; layer < graph->layers + graph->count;
+         layer++)
         bytes += (2 * mlc_row_stride(layer->shape.size) + layer->scratch_width) *
                  mlc_real_size(graph->precision);
     bytes = mlc_max(bytes, 1);
@@ -51,7 +61,8 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
                             : duty == MLC_TO_TRAIN ? MLC_TO_PARAMETERS
                                                    : MLC_TO_INPUT;
     mlc_arena *arena = &engine->arena;
-    lane->runner = mlc_runner_plan(graph, engine->block, reach, threads, scratch, arena);
+    lane->runner =
+        mlc_runner_plan(graph, engine->block, engine->keeps_sparse, reach, threads, scratch, arena);
     if (duty == MLC_TO_SERVE_A_LOOP)
         return;
     lane->runner.logits = mlc_learner_ends_in_link(learner);
@@ -60,15 +71,19 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
     lane->classes = mlc_take(arena, engine->block, sizeof *lane->classes);
     if (duty == MLC_TO_TRAIN)
         lane->gradient = mlc_take(arena, graph->trained, size);
+    else
+        lane->losses = mlc_take(arena, engine->block, size);
 }
 
 mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
-                          size_t batch, size_t threads, mlc_error *error) {
+                          mlc_load load, size_t threads, mlc_error *error) {
     const mlc_graph *graph = &learner->graph;
+    const size_t batch = load.batch;
+    const bool sparse = load.is_sparse && can_keep_sparse(learner);
     const size_t lanes = count_lanes(graph, duty, batch, threads);
     const bool whole = duty == MLC_TO_SERVE_A_LOOP || (duty == MLC_TO_TRAIN && graph->couples_rows);
     const size_t limit =
-        block_rows(graph, lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS);
+        block_rows(graph, sparse, lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS);
     if (whole && batch > MLC_MAX_WIDTH)
         return MLC_FAIL(error, MLC_ERROR_MEMORY, "a batch of %zu rows is past the limit of %d",
                         batch, MLC_MAX_WIDTH);
@@ -77,8 +92,9 @@ mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_d
     if (!self)
         return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
     *self = (mlc_engine){.learner = (mlc_learner *)learner,
-                         .batch = batch,
+                         .load = load,
                          .threads = threads,
+                         .keeps_sparse = sparse,
                          .block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit),
                          .lane_count = lanes};
     self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);

@@ -3,14 +3,28 @@
 
 #include <string.h>
 
+mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error) {
+    double *values = count ? mlc_allocate(count, sizeof *values) : NULL;
+    if (count && !values)
+        return MLC_OUT_OF_MEMORY(error, "the model's statistics");
+    mlc_free(store->values);
+    *store = (mlc_store){values, count};
+    return MLC_OK;
+}
+
+void mlc_learner_forget_uncertainty(mlc_learner *learner) {
+    mlc_store_make(&learner->stores[MLC_STANDARD_ERRORS], 0, NULL);
+    mlc_store_make(&learner->stores[MLC_CALIBRATION], 0, NULL);
+}
+
 bool mlc_learner_ends_in_link(const mlc_learner *learner) {
     const char *link = learner->criterion.loss->link;
     return link && strcmp(link, mlc_graph_last(&learner->graph)->activation->component.name) == 0;
 }
 
-mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
-                                    size_t threads, mlc_error *error) {
-    const mlc_shape *given = &rows->data->shape, *wanted = &learner->graph.layers[0].shape;
+mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
+                                   mlc_error *error) {
+    const mlc_shape *given = &rows->data->shape, *wanted = &learner->shape;
     if (given->size != wanted->size)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "x has %zu values in each row, but the model takes %zu", given->size,
@@ -20,9 +34,44 @@ mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                             "x has length %zu along axis %zu, but the model takes %zu",
                             given->extent[axis], axis + 1, wanted->extent[axis]);
-    return mlc_rows_check_finite(rows, &rows->data->x, "x",
-                                 learner->inputs.count ? MLC_FLOAT64 : learner->graph.precision,
-                                 threads, error);
+    return MLC_OK;
+}
+
+mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
+                                    size_t threads, mlc_error *error) {
+    const mlc_demand demand = {learner->inputs.count ? MLC_FLOAT64 : learner->precision,
+                               mlc_pipeline_takes_missing(&learner->inputs)};
+    MLC_TRY(mlc_learner_check_shape(learner, rows, error));
+    return mlc_rows_check(rows, &rows->data->x, "x", demand, threads, error);
+}
+
+static mlc_status check_chunk(const void *learner, mlc_rows *chunk, size_t threads,
+                              mlc_arena *arena, mlc_error *error) {
+    (void)arena;
+    return mlc_learner_check_inputs(learner, chunk, threads, error);
+}
+
+mlc_status mlc_learner_guard_inputs(const mlc_learner *learner, mlc_rows *rows, size_t threads,
+                                    mlc_arena *arena, mlc_error *error) {
+    MLC_TRY(mlc_learner_check_shape(learner, rows, error));
+    return mlc_rows_prepare(rows, (mlc_preparation){check_chunk, learner, threads}, arena, error);
+}
+
+/* `self` starts as a shallow copy that owns nothing. */
+static mlc_status deepen(mlc_learner *self, const mlc_learner *learner, mlc_error *error) {
+    MLC_TRY(mlc_stepper_copy(&self->stepper, &learner->stepper, error));
+    for (size_t i = 0; i < MLC_STORES; i++) {
+        const mlc_store *store = &learner->stores[i];
+        MLC_TRY(mlc_store_make(&self->stores[i], store->count, error));
+        if (store->count)
+            memcpy(self->stores[i].values, store->values, store->count * sizeof(double));
+    }
+    MLC_TRY(mlc_pipeline_plan(&self->inputs, self->inputs.columns, &self->arena, error));
+    MLC_TRY(mlc_pipeline_plan(&self->targets, self->targets.columns, &self->arena, error));
+    self->graph = mlc_graph_copy(&learner->graph, &self->arena);
+    self->classes.labels = mlc_take_copy(&self->arena, learner->classes.labels,
+                                         learner->classes.count, sizeof(int64_t));
+    return self->arena.failed ? MLC_OUT_OF_MEMORY(error, "a copy of the weights") : MLC_OK;
 }
 
 mlc_status mlc_learner_clone(mlc_learner **clone, const mlc_learner *learner, mlc_error *error) {
@@ -31,21 +80,21 @@ mlc_status mlc_learner_clone(mlc_learner **clone, const mlc_learner *learner, ml
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
     *self = *learner;
     self->arena = (mlc_arena){0};
-    self->graph = mlc_graph_copy(&learner->graph, &self->arena);
-    mlc_pipeline_plan(&self->inputs, self->inputs.columns, &self->arena);
-    mlc_pipeline_plan(&self->targets, self->targets.columns, &self->arena);
-    self->classes.labels = mlc_take_copy(&self->arena, learner->classes.labels,
-                                         learner->classes.count, sizeof(int64_t));
-    if (!mlc_stepper_copy(&self->stepper, &learner->stepper, NULL) && !self->arena.failed)
-        return MLC_OK;
-    mlc_learner_free(self);
-    *clone = NULL;
-    return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
+    self->stepper = (mlc_stepper){0};
+    memset(self->stores, 0, sizeof self->stores);
+    const mlc_status status = deepen(self, learner, error);
+    if (status) {
+        mlc_learner_free(self);
+        *clone = NULL;
+    }
+    return status;
 }
 
 void mlc_learner_free(mlc_learner *learner) {
     if (!learner)
         return;
+    for (size_t i = 0; i < MLC_STORES; i++)
+        mlc_free(learner->stores[i].values);
     mlc_stepper_free(&learner->stepper);
     mlc_arena_free(&learner->arena);
     mlc_free(learner);

@@ -5,13 +5,33 @@
 #include "layers/graph.h"
 #include "layers/pipeline.h"
 
+/* Numbers that a learner keeps beside its tensors. Start from {0}. */
+typedef struct {
+    double *values;
+    size_t count;
+} mlc_store;
+
+enum {
+    MLC_STATISTICS,      /* a solver's own, from which it goes on */
+    MLC_STANDARD_ERRORS, /* [outputs][1 + width], in the user's units */
+    MLC_CALIBRATION,     /* for prediction intervals */
+    MLC_STORES
+};
+
+/* Replaces the values by `count` zeros. Unchanged on failure. */
+mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error);
+
 typedef struct {
     mlc_arena arena;
+    mlc_shape shape; /* of the rows that it takes */
+    mlc_precision precision;
     mlc_pipeline inputs, targets; /* the second scales a regressing network's targets */
     mlc_graph graph;
+    mlc_store stores[MLC_STORES];
 
     mlc_criterion criterion;
     mlc_classes classes;   /* none for quantities, or for several yes/no targets */
+    bool is_autoencoder;   /* its targets are its transformed inputs */
     bool loss_is_open;     /* built with loss=auto, and no targets seen yet */
     bool has_seen_targets; /* otherwise the classes are only presumed */
     bool state_was_given;  /* the user has set a layer's running statistics */
@@ -28,9 +48,27 @@ typedef struct {
  * which it is computed stably. */
 bool mlc_learner_ends_in_link(const mlc_learner *learner);
 
-/* Checks that the rows have as many values as the learner takes, and that those are finite. */
+/* The transforms whose inverse takes predicted quantities to the user's units. */
+static inline const mlc_pipeline *mlc_learner_output_scaling(const mlc_learner *learner) {
+    return learner->is_autoencoder ? &learner->inputs : &learner->targets;
+}
+
+static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {
+    return !learner->is_autoencoder && learner->criterion.loss->meaning != MLC_CLUSTERS;
+}
+
+/* Checks that the rows have as many values as the learner takes. */
+mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
+                                   mlc_error *error);
+
+/* Checks that, and their values: of rows in memory, or for any rows by mlc_rows_prepare. */
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
                                     size_t threads, mlc_error *error);
+mlc_status mlc_learner_guard_inputs(const mlc_learner *learner, mlc_rows *rows, size_t threads,
+                                    mlc_arena *arena, mlc_error *error);
+
+/* Drops the standard errors and the calibration, which hold only for the present weights. */
+void mlc_learner_forget_uncertainty(mlc_learner *learner);
 
 mlc_status mlc_learner_clone(mlc_learner **clone, const mlc_learner *learner, mlc_error *error);
 void mlc_learner_free(mlc_learner *learner);

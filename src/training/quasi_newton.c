@@ -49,13 +49,13 @@ static void whiten(const problem *self, double *v, mapping map) {
     }
 }
 
-/* The penalty
- * adds to each weight's curvature, where the loss's is at most about the column's mean square. */
+/* The penalty adds to each weight's curvature, where the loss's is at most about the column's mean
+ * square. */
 static mlc_status prepare_whitening(problem *self, mlc_error *error) {
     const mlc_fit *fit = self->fit;
-    const size_t columns = fit->learner->inputs.columns;
-    MLC_TRY(mlc_pipeline_survey(&self->mean, fit->learner->inputs, fit->rows, &fit->rows->data->x,
-                                "x", (size_t)fit->training->threads, fit->arena, error));
+    const size_t columns = fit->learner->inputs.width;
+    MLC_TRY(mlc_pipeline_survey(&self->mean, fit->learner->inputs, fit->rows, MLC_X,
+                                (size_t)fit->training->threads, fit->arena, error));
     self->scale = self->mean + columns;
     for (size_t i = 0; i < columns; i++) {
         if (mlc_graph_last(self->graph)->tensor_count == 1) { /* no bias can absorb the mean */

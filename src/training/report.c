@@ -9,7 +9,7 @@
 
 enum { FIRST_CAPACITY = 256 };
 
-const char *const mlc_history_names[MLC_HISTORIES] = {"loss", "validation_loss"};
+const char *const mlc_history_names[MLC_HISTORIES] = {"loss", "validation_loss", "mistakes"};
 
 void mlc_report_free(mlc_report *report) {
     for (int i = 0; i < MLC_HISTORIES; i++)

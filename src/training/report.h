@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-enum { MLC_LOSS, MLC_VALIDATION_LOSS, MLC_HISTORIES, MLC_MAX_FACTS = 16 };
+enum { MLC_LOSS, MLC_VALIDATION_LOSS, MLC_MISTAKES, MLC_HISTORIES, MLC_MAX_FACTS = 16 };
 
 typedef struct {
     double *values;

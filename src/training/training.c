@@ -4,15 +4,23 @@
 #include "base/pool.h"
 #include "optimizer/search.h"
 
+enum { MOST_SOLVERS = 8 };
+
 const mlc_option mlc_fit_options[] = {
-    MLC_TEXT(mlc_training, optimizer, "adam", "The name of an optimizer."),
-    MLC_NUMBER(mlc_training, l2, "0", "[0, inf)",
-               "Adds l2/2 times the squared weights to the sum of the rows' losses."),
     MLC_CHOICE(mlc_training, precision, "float32", "float32 float64",
                "Of the weights and the arithmetic."),
     MLC_INTEGER(mlc_training, seed, "0", "[0, 9.2e18]", "Fixes every random choice."),
     MLC_INTEGER(mlc_training, threads, "auto", "[1, 256] auto",
                 "The most threads to use; auto is the cores that the process may use."),
+    {0},
+};
+
+const mlc_option mlc_objective_options[] = {
+    MLC_TEXT(mlc_training, optimizer, "adam", "The name of an optimizer."),
+    MLC_NUMBER(mlc_training, l2, "0", "[0, inf)",
+               "Adds l2/2 times the squared weights to the sum of the rows' losses."),
+    MLC_NUMBER(mlc_training, l1, "0", "[0, inf)",
+               "Adds l1 times the weights' magnitudes to the sum of the rows' losses."),
     {0},
 };
 
@@ -36,8 +44,6 @@ const mlc_option mlc_iteration_options[] = {
 const mlc_option mlc_descent_options[] = {
     MLC_INTEGER(mlc_training, batch_size, "32", "[1, inf) all", "The rows in each update."),
     MLC_FLAG(mlc_training, shuffle, "true", "Whether each epoch takes the rows in a new order."),
-    MLC_NUMBER(mlc_training, l1, "0", "[0, inf)",
-               "Adds l1 times the weights' magnitudes to the sum of the rows' losses."),
     MLC_INTEGER(mlc_training, total_rows, "auto", "[1, inf) auto",
                 "For the penalties in partial fits and your own loop: the rows of the whole data; "
                 "auto is those seen so far."),
@@ -46,30 +52,61 @@ const mlc_option mlc_descent_options[] = {
     {0},
 };
 
-mlc_status mlc_training_read(mlc_training *training, mlc_options *options,
-                             const mlc_component *solver, mlc_error *error) {
+mlc_status mlc_training_read(mlc_training *training, mlc_options *options, bool has_objective,
+                             mlc_error *error) {
     MLC_TRY(mlc_options_read(options, mlc_fit_options, training, error));
     if (training->threads == MLC_WORD)
         training->threads = (int64_t)mlc_cores();
+    return mlc_options_read(options, has_objective ? mlc_objective_options : NULL, training, error);
+}
 
-    const mlc_component *chosen, *const others[] = {&mlc_lbfgs, solver, NULL};
+/* A kind's solver hides the common lbfgs, if it has that name. */
+static mlc_status find_optimizer(mlc_training *training, const mlc_component **chosen,
+                                 const mlc_component *const *solvers, mlc_error *error) {
+    const mlc_component *others[MOST_SOLVERS + 2] = {0};
+    size_t count = 0;
+    for (; solvers && solvers[count]; count++)
+        others[count] = solvers[count];
+    if (!mlc_component_find(others, mlc_text_of(mlc_lbfgs.name)))
+        others[count] = &mlc_lbfgs;
     bool is_rule;
-    MLC_TRY(mlc_optimizer_find(&chosen, &is_rule, training->optimizer, others, error));
-    training->method = is_rule ? MLC_BY_DESCENT : chosen == solver ? MLC_BY_SOLVER : MLC_BY_LBFGS;
+    MLC_TRY(mlc_optimizer_find(chosen, &is_rule, training->optimizer, others, error));
+    training->method = is_rule                 ? MLC_BY_DESCENT
+                       : *chosen == &mlc_lbfgs ? MLC_BY_LBFGS
+                                               : MLC_BY_SOLVER;
+    return MLC_OK;
+}
 
-    if (training->method != MLC_BY_SOLVER)
+mlc_status mlc_training_choose(mlc_training *training, mlc_options *options,
+                               const mlc_solver *method, const mlc_component *const *solvers,
+                               mlc_error *error) {
+    const mlc_component *chosen = (const mlc_component *)method;
+    training->method = MLC_BY_SOLVER;
+    if (!method)
+        MLC_TRY(find_optimizer(training, &chosen, solvers, error));
+    const mlc_solver *solver = training->solver =
+        training->method == MLC_BY_SOLVER ? (const mlc_solver *)chosen : NULL;
+    const char *key = method ? "kind" : "optimizer";
+
+    if (!solver || solver->iterates)
         MLC_TRY(mlc_options_read(options, mlc_iteration_options, training, error));
-    if (training->method == MLC_BY_LBFGS)
-        MLC_TRY(mlc_options_read(options, mlc_lbfgs.options, &training->lbfgs, error));
-    if (is_rule) {
+    if (training->method == MLC_BY_DESCENT) {
         MLC_TRY(mlc_options_read(options, mlc_descent_options, training, error));
         MLC_TRY(mlc_update_read(&training->update, chosen, options, error));
     } else {
-        mlc_update_pass_over(options, chosen->name);
+        MLC_TRY(mlc_options_read(options, chosen->options,
+                                 solver ? (void *)training : &training->lbfgs, error));
+        if (training->l1 > 0 && !(solver && solver->takes_l1))
+            return MLC_FAIL(error, MLC_ERROR_OPTION, "option l1 has no effect with optimizer=%s",
+                            chosen->name);
+        mlc_update_pass_over(options, key, chosen->name);
     }
-    mlc_options_pass_over(options, mlc_iteration_options, "optimizer", chosen->name);
-    mlc_options_pass_over(options, mlc_descent_options, "optimizer", chosen->name);
-    mlc_options_pass_over(options, mlc_lbfgs.options, "optimizer", chosen->name);
+    if (solvers)
+        mlc_options_pass_over_list(options, solvers, key, chosen->name);
+    mlc_options_pass_over(options, mlc_objective_options, key, chosen->name);
+    mlc_options_pass_over(options, mlc_iteration_options, key, chosen->name);
+    mlc_options_pass_over(options, mlc_descent_options, key, chosen->name);
+    mlc_options_pass_over(options, mlc_lbfgs.options, key, chosen->name);
     return MLC_OK;
 }
 

@@ -16,7 +16,7 @@ TEST(a_misspelt_key_gets_the_nearest) {
     refused("network", "optimizer=momentum momemtum=0.5", "did you mean momentum?");
     refused("network", "zzzzzz=1", "unknown option zzzzzz");
     assert_null(strstr(fault.message, "did you mean"));
-    refused("netwrok", "", "expected one of: linear logistic network");
+    refused("netwrok", "", "expected one of: linear logistic perceptron");
 }
 
 TEST(a_bad_value_names_what_is_allowed) {

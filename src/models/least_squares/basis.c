@@ -14,7 +14,7 @@
 
 #include "base/random.h"
 #include "base/size.h"
-#include "models/least_squares/gram.h"
+#include "kernels/gram.h"
 
 #include <float.h>
 #include <math.h>

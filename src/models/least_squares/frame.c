@@ -21,12 +21,6 @@ double mlc_scale_for(double size) {
     return ldexp(1, -ilogb(fmin(size, 1 / DBL_MIN)));
 }
 
-mlc_columns mlc_take_columns(mlc_arena *arena, size_t rows, size_t columns) {
-    /* An odd number of lines spreads the columns over all of the cache's sets. */
-    const size_t lines = mlc_divide_up(rows, MLC_LINE), stride = (lines | (lines > 2)) * MLC_LINE;
-    return (mlc_columns){mlc_take(arena, columns + 1, stride * sizeof(double)), stride};
-}
-
 size_t mlc_frame_parts(const mlc_frame *frame, double work, size_t doubles) {
     const size_t most = mlc_min(frame->threads, mlc_max(2, BUDGET_DOUBLES / doubles));
     return (size_t)fmax(1, fmin(work / WORK_PER_THREAD, (double)most));

@@ -11,11 +11,8 @@
 
 #include "base/memory.h"
 #include "kernels/lapack.h"
+#include "kernels/row_loops.h"
 #include "models/least_squares/least_squares.h"
-#include "models/least_squares/row_loops.h"
-
-/* Doubles in a cache line. */
-enum { MLC_LINE = MLC_CACHE_LINE / sizeof(double) };
 
 typedef struct {
     const mlc_regression *problem;
@@ -81,12 +78,5 @@ size_t mlc_frame_parts(const mlc_frame *frame, double work, size_t doubles);
 
 /* The power of two that brings a positive `size` into [1, 2). */
 double mlc_scale_for(double size);
-
-/* Zeros, with a cache line to spare, and with each column on a line of its own. */
-mlc_columns mlc_take_columns(mlc_arena *arena, size_t rows, size_t columns);
-
-static inline double *mlc_take_doubles(mlc_arena *arena, size_t count) {
-    return mlc_take(arena, count, sizeof(double));
-}
 
 #define MLC_NO_ROOM_TO_SOLVE(error) MLC_OUT_OF_MEMORY(error, "the least-squares solver")

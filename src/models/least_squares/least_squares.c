@@ -14,8 +14,6 @@ enum { TARGET_GROUP = 64 };
 /* The workspace of pivoted QR, some dozens of doubles a column, must be counted in 31 bits. */
 enum { MOST_COLUMNS = 1 << 23 };
 
-MLC_DISPATCH_F64(mlc_row_loops, mlc_row_loops);
-
 /* value * numerator / denominator for powers of two, whose own ratio might overflow. */
 static double rescaled(double value, double numerator, double denominator) {
     return numerator == 0 ? 0 : ldexp(value, ilogb(numerator) - ilogb(denominator));
@@ -71,7 +69,7 @@ mlc_status mlc_least_squares(const mlc_regression *problem, mlc_regression_fit *
                         problem->columns, MOST_COLUMNS);
     mlc_arena arena = {0};
     mlc_frame frame = {.problem = problem,
-                       .loops = mlc_row_loops_variants[mlc_isa()],
+                       .loops = mlc_row_loops_here(),
                        .arena = &arena,
                        .threads = mlc_clamp(problem->threads, 1, MLC_MAX_THREADS)};
     /* No pass does more work than this, so a small problem reserves one buffer alone. */

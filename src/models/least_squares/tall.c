@@ -6,8 +6,8 @@
  * the exactly centred columns, however rough the shifts were. */
 #include "base/pool.h"
 #include "base/size.h"
+#include "kernels/gram.h"
 #include "models/least_squares/basis.h"
-#include "models/least_squares/gram.h"
 #include "models/least_squares/refine.h"
 #include "models/least_squares/solvers.h"
 #include "models/least_squares/triangle.h"

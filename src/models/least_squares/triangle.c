@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "models/least_squares/gram.h"
+#include "kernels/gram.h"
 
 #include <math.h>
 

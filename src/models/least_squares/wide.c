@@ -9,8 +9,8 @@
  * pivoted QR. Either way, refinement solves the same system for what is left of y. */
 #include "base/pool.h"
 #include "base/size.h"
+#include "kernels/gram.h"
 #include "models/least_squares/basis.h"
-#include "models/least_squares/gram.h"
 #include "models/least_squares/refine.h"
 #include "models/least_squares/solvers.h"
 #include "models/least_squares/triangle.h"

@@ -1,5 +1,5 @@
-/* The vector loops that least squares runs over the caller's rows. */
-#include "models/least_squares/row_loops.h"
+/* The vector loops that exact solvers run over rows of float64. */
+#include "kernels/row_loops.h"
 
 #include "kernels/vector.h"
 

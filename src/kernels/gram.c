@@ -1,8 +1,7 @@
 /* Gram matrices, summed block by block. */
-#include "models/least_squares/gram.h"
+#include "kernels/gram.h"
 
 #include "base/size.h"
-#include "models/least_squares/frame.h"
 
 #include <math.h>
 
@@ -10,6 +9,12 @@
  * wide. Its other kernels want deep blocks and dsyrk, and so does a triangle that outgrows the
  * second-level cache. */
 enum { SHALLOW = 64, DEEP = 192, LARGEST_FOR_STRIPS = 512 };
+
+MLC_DISPATCH_F64(mlc_row_loops, mlc_row_loops);
+
+const mlc_row_loops *mlc_row_loops_here(void) {
+    return mlc_row_loops_variants[mlc_isa()];
+}
 
 static bool by_strips(size_t size) {
     return size <= LARGEST_FOR_STRIPS && mlc_blas_is_unpacked();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/lapack.h"
-#include "models/least_squares/row_loops.h"
+#include "kernels/row_loops.h"
 
 /* The best `depth` for mlc_gram_add_block. */
 size_t mlc_gram_depth(size_t size);

@@ -1,4 +1,4 @@
-/* The vector loops that least squares runs over the caller's rows. */
+/* The vector loops that exact solvers run over rows of float64. */
 #pragma once
 
 #include "kernels/variant.h"
@@ -40,6 +40,8 @@ typedef struct {
     /* sum[j] += sum_i x[i][j] scale[j] r[i]; `scale` may be NULL for ones. */
     void (*correlate)(mlc_pairs sum, mlc_row_view x, const double *scale, mlc_pairs r);
 } mlc_row_loops;
+
+const mlc_row_loops *mlc_row_loops_here(void);
 
 #ifdef MLC_VARIANT_SUFFIX
 #include "kernels/vector.h"

@@ -1,0 +1,136 @@
+/* Checking the values of rows, and the form of sparse ones. */
+#include "base/pool.h"
+#include "data/rows.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The values that are checked at a time, and the fewest that repay a thread. */
+enum { SCAN_SIZE = 4096, PART_SIZE = 1 << 18 };
+
+typedef struct {
+    const mlc_rows *rows;
+    const mlc_source *source;
+    mlc_demand demand;
+    size_t step;
+    mlc_block scratch;              /* `step` rows for each part */
+    size_t faults[MLC_MAX_THREADS]; /* row * columns + column, or SIZE_MAX */
+} scan;
+
+static mlc_status refuse(const char *name, double value, size_t row, size_t column,
+                         mlc_error *error) {
+    return MLC_FAIL(error, MLC_ERROR_DATA, "%s is %g at row %zu, column %zu%s", name,
+                    isnan(value) ? NAN : value, row, column,
+                    isfinite(value) ? ", too large for precision=float32"
+                                    : "; expected a finite number");
+}
+
+static void scan_part(void *context, size_t part, size_t parts) {
+    scan *job = context;
+    const mlc_precision precision = job->demand.precision;
+    const mlc_loops *loops = mlc_loops_for(precision);
+    const size_t columns = job->source->columns;
+    const mlc_range range = mlc_cut(job->rows->count, 1, part, parts);
+    job->faults[part] = SIZE_MAX;
+    for (size_t i = range.begin; i < range.end; i += job->step) {
+        const mlc_picks picks = mlc_rows_range(job->rows, i, mlc_min(job->step, range.end - i));
+        mlc_block block;
+        if (!mlc_source_borrow(&block, job->source, picks, precision) || block.stride != columns) {
+            block = mlc_block_from(job->scratch, part * job->step, precision);
+            mlc_source_read(block, job->source, picks, precision);
+        }
+        const size_t size = picks.count * columns;
+        const size_t place = (job->demand.may_be_missing ? loops->find_infinite
+                                                         : loops->find_nonfinite)(block.data, size);
+        if (place < size) {
+            job->faults[part] = mlc_pick(picks, place / columns) * columns + place % columns;
+            return;
+        }
+    }
+}
+
+static mlc_status check_dense(const mlc_rows *rows, const mlc_source *source, const char *name,
+                              mlc_demand demand, size_t threads, mlc_error *error) {
+    const size_t columns = source->columns;
+    if (source->dense.type == MLC_F32)
+        demand.precision = MLC_FLOAT32;
+    scan job;
+    job.rows = rows, job.source = source, job.demand = demand;
+    job.step = mlc_clamp(SCAN_SIZE / columns, 1, rows->count);
+    const size_t parts = mlc_clamp(rows->count * columns / PART_SIZE, 1, threads);
+    job.scratch = (mlc_block){
+        mlc_allocate(parts * job.step * columns, mlc_real_size(demand.precision)), columns};
+    if (!job.scratch.data)
+        return MLC_OUT_OF_MEMORY(error, "checking the rows");
+    mlc_parallel(parts, scan_part, &job);
+    mlc_free(job.scratch.data);
+
+    for (size_t part = 0; part < parts; part++) {
+        const size_t row = job.faults[part] / columns, column = job.faults[part] % columns;
+        if (job.faults[part] != SIZE_MAX)
+            return refuse(name, mlc_array_get(&source->dense, row, column), row, column, error);
+    }
+    return MLC_OK;
+}
+
+/* `marks` is a clear bit for each column, made when a row is first found out of order. */
+static mlc_status check_repeats(const mlc_source *source, size_t row, uint8_t **marks,
+                                mlc_error *error) {
+    if (!*marks && !(*marks = mlc_allocate(source->columns / 8 + 1, 1)))
+        return MLC_OUT_OF_MEMORY(error, "checking the rows");
+    const mlc_range entries = mlc_sparse_row(&source->sparse, row);
+    for (size_t k = entries.begin; k < entries.end; k++) {
+        const size_t column = mlc_sparse_column(&source->sparse, k);
+        if ((*marks)[column / 8] >> column % 8 & 1)
+            return MLC_FAIL(error, MLC_ERROR_DATA, "sparse row %zu has column %zu twice", row,
+                            column);
+        (*marks)[column / 8] |= (uint8_t)(1U << column % 8);
+    }
+    for (size_t k = entries.begin; k < entries.end; k++)
+        (*marks)[mlc_sparse_column(&source->sparse, k) / 8] = 0;
+    return MLC_OK;
+}
+
+static mlc_status check_sparse(const mlc_rows *rows, const mlc_source *source, const char *name,
+                               mlc_demand demand, uint8_t **marks, mlc_error *error) {
+    const mlc_sparse x = source->sparse;
+    const double largest = demand.precision == MLC_FLOAT32 ? FLT_MAX : DBL_MAX;
+    for (size_t i = 0; i < rows->count; i++) {
+        const size_t row = mlc_rows_at(rows, i);
+        const mlc_range entries = mlc_sparse_row(&x, row);
+        if (entries.begin > entries.end || entries.end > x.size)
+            return MLC_FAIL(
+                error, MLC_ERROR_DATA,
+                "sparse row %zu runs from %lld to %lld; starts must ascend from 0 to at "
+                "most the %zu values",
+                row, (long long)entries.begin, (long long)entries.end, x.size);
+        bool ascends = true;
+        for (size_t k = entries.begin, least = 0; k < entries.end; k++) {
+            const size_t column = mlc_sparse_column(&x, k);
+            const double value = mlc_sparse_value(&x, k);
+            if (column >= source->columns)
+                return MLC_FAIL(error, MLC_ERROR_DATA,
+                                "sparse row %zu has the column index %lld; expected 0 to %zu", row,
+                                (long long)column, source->columns - 1);
+            if (!(fabs(value) <= largest) && !(demand.may_be_missing && isnan(value)))
+                return refuse(name, value, row, column, error);
+            ascends &= column >= least;
+            least = column + 1;
+        }
+        if (!ascends)
+            MLC_TRY(check_repeats(source, row, marks, error));
+    }
+    return MLC_OK;
+}
+
+mlc_status mlc_rows_check(const mlc_rows *rows, const mlc_source *source, const char *name,
+                          mlc_demand demand, size_t threads, mlc_error *error) {
+    if (!mlc_source_is_sparse(source))
+        return mlc_array_is_float(&source->dense)
+                   ? check_dense(rows, source, name, demand, threads, error)
+                   : MLC_OK;
+    uint8_t *marks = NULL;
+    const mlc_status status = check_sparse(rows, source, name, demand, &marks, error);
+    mlc_free(marks);
+    return status;
+}

@@ -1,0 +1,148 @@
+/* Passes over rows, which for a stream come from the user chunk by chunk. */
+#include "data/rows.h"
+
+enum { MOST_PREPARATIONS = 3 };
+
+struct mlc_stream {
+    const mlc_dataset *data;
+    mlc_float_mode *host;
+    mlc_preparation preparations[MOST_PREPARATIONS];
+    size_t preparation_count;
+    mlc_dataset outline; /* the first chunk's shapes and types */
+    size_t length;       /* the rows in a pass, once known */
+
+    /* The pass under way. */
+    int64_t next;
+    size_t seen;
+    mlc_dataset *held;
+    mlc_rows chunk;
+    mlc_arena arena;
+    mlc_error fault; /* its status is MLC_OK until something fails */
+};
+
+static void let_go(mlc_stream *self) {
+    mlc_dataset_free(self->held);
+    mlc_arena_free(&self->arena);
+    self->held = NULL;
+}
+
+static mlc_status ask(mlc_stream *self, mlc_error *error) {
+    mlc_error_write(error, MLC_OK, "the source of chunks failed");
+    mlc_float_mode_leave(*self->host);
+    const mlc_status status =
+        self->data->source(&self->held, self->next++, self->data->user, error);
+    *self->host = mlc_float_mode_enter();
+    error->message[sizeof error->message - 1] = 0;
+    return status;
+}
+
+static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
+    const mlc_dataset *chunk = self->held;
+    mlc_dataset *first = &self->outline;
+    if (chunk->source)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "a chunk cannot itself be a stream");
+    if (!first->shape.size) {
+        *first = (mlc_dataset){.x = {.columns = chunk->x.columns},
+                               .y = {.type = chunk->y.type},
+                               .classes = self->data->classes,
+                               .targets = chunk->targets,
+                               .shape = chunk->shape};
+        /* Any address will do to say that they are sparse. */
+        first->x.sparse.starts = mlc_source_is_sparse(&chunk->x) ? first : NULL;
+    }
+    if (chunk->shape.size != first->shape.size || chunk->targets != first->targets)
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "it has %zu columns and %zu targets, but the first had %zu and %zu",
+                        chunk->shape.size, chunk->targets, first->shape.size, first->targets);
+    if (mlc_source_is_sparse(&chunk->x) != mlc_source_is_sparse(&first->x))
+        return MLC_FAIL(error, MLC_ERROR_DATA, "chunks must be all dense or all sparse");
+    return MLC_OK;
+}
+
+/* Leaves `held` NULL at the end. */
+static mlc_status fetch(mlc_stream *self, mlc_error *error) {
+    do {
+        let_go(self);
+        MLC_TRY(ask(self, error));
+        if (!self->held)
+            break;
+        MLC_TRY(compare_with_first(self, error));
+        MLC_TRY(mlc_rows_select(&self->chunk, self->held, &self->arena, error));
+    } while (!self->chunk.count);
+
+    self->seen += self->held ? self->chunk.count : 0;
+    if (self->length && (self->held ? self->seen > self->length : self->seen < self->length))
+        return MLC_FAIL(
+            error, MLC_ERROR_DATA,
+            "this pass has brought %zu rows, but the first brought %zu; the source must "
+            "start again at index 0",
+            self->seen, self->length);
+    for (size_t i = 0; self->held && i < self->preparation_count; i++) {
+        const mlc_preparation *step = &self->preparations[i];
+        MLC_TRY(step->run(step->context, &self->chunk, step->threads, &self->arena, error));
+    }
+    return MLC_OK;
+}
+
+bool mlc_rows_next(const mlc_rows *rows, mlc_rows **chunk) {
+    mlc_stream *self = rows->stream;
+    if (!self) {
+        *chunk = *chunk ? NULL : (mlc_rows *)rows;
+        return *chunk;
+    }
+    if (self->fault.status)
+        return false;
+    if (!*chunk) {
+        self->next = 0;
+        self->seen = 0;
+    }
+    const mlc_status status = fetch(self, &self->fault);
+    self->fault.status =
+        (int32_t)mlc_error_at(status, &self->fault, "chunk %lld", (long long)self->next - 1);
+    *chunk = &self->chunk;
+    return !status && self->held;
+}
+
+mlc_status mlc_rows_status(const mlc_rows *rows, mlc_error *error) {
+    if (!rows->stream || !rows->stream->fault.status)
+        return MLC_OK;
+    if (error)
+        *error = rows->stream->fault;
+    return (mlc_status)rows->stream->fault.status;
+}
+
+mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode *host,
+                         mlc_arena *arena, mlc_error *error) {
+    if (!data->source)
+        return mlc_rows_present(rows, data, arena, error);
+    mlc_stream *self = mlc_take(arena, 1, sizeof *self);
+    *rows = (mlc_rows){.stream = self};
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the stream");
+    self->data = data;
+    self->host = host;
+    rows->data = &self->outline;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
+        rows->total_weight += chunk->total_weight;
+    MLC_TRY(mlc_rows_status(rows, error));
+    rows->count = self->length = self->seen;
+    return self->outline.shape.size ? mlc_rows_check_weight(rows, error)
+                                    : MLC_FAIL(error, MLC_ERROR_DATA, "the stream has no rows");
+}
+
+void mlc_rows_close(mlc_rows *rows) {
+    if (rows->stream)
+        let_go(rows->stream);
+}
+
+mlc_arena *mlc_rows_arena(const mlc_rows *rows, mlc_arena *otherwise) {
+    return rows->stream ? &rows->stream->arena : otherwise;
+}
+
+mlc_status mlc_rows_prepare(mlc_rows *rows, mlc_preparation preparation, mlc_arena *arena,
+                            mlc_error *error) {
+    if (!rows->stream)
+        return preparation.run(preparation.context, rows, preparation.threads, arena, error);
+    rows->stream->preparations[rows->stream->preparation_count++] = preparation;
+    return MLC_OK;
+}

@@ -1,0 +1,4 @@
+#include "kernels/vector.h"
+#include "layers/layer.h"
+
+const mlc_layer_type MLC_VARIANT(mlc_layer_centres) = {.component = {.name = "centres"}};

@@ -1,0 +1,126 @@
+/* Preparing a fit. */
+#include "models/attempt.h"
+
+#include "models/targets.h"
+
+/* Transforms freeze after the first partial fit, so it must show them something. */
+enum { FEWEST_ROWS_TO_LEARN_FROM = 10 };
+
+void mlc_attempt_begin(mlc_attempt *attempt, const mlc_model *model, bool partial) {
+    *attempt = (mlc_attempt){.model = model, .host = mlc_float_mode_enter()};
+    attempt->fit = (mlc_fit){.training = &model->settings.training,
+                             .previous = model->learner,
+                             .rows = &attempt->rows,
+                             .is_partial = partial,
+                             .arena = &attempt->arena,
+                             .callback = model->callback,
+                             .user = model->user,
+                             .host = &attempt->host};
+}
+
+void mlc_attempt_end(mlc_attempt *attempt) {
+    mlc_rows_close(&attempt->rows);
+    mlc_rows_close(&attempt->validation);
+    mlc_engine_free(attempt->fit.engine);
+    mlc_engine_free(attempt->fit.judge);
+    mlc_learner_free(attempt->fresh);
+    mlc_arena_free(&attempt->arena);
+    mlc_float_mode_leave(attempt->host);
+}
+
+/* Chooses the learner to train: a new one, or for a partial fit the model's own. That is copied if
+ * a failure could leave it half changed. */
+static mlc_status choose_learner(mlc_attempt *self, mlc_reading *reading, mlc_error *error) {
+    const mlc_model *model = self->model;
+    mlc_learner *old = self->fit.learner = self->fit.is_partial ? model->learner : NULL;
+    if (!old || !old->has_seen_targets) {
+        mlc_criterion criterion = old ? old->criterion : model->settings.criterion;
+        if (old && old->loss_is_open)
+            criterion.loss = NULL;
+        MLC_TRY(mlc_targets_read(reading, model, criterion, &self->rows, self->fit.is_partial,
+                                 &self->arena, error));
+    } else if (!self->fit.training->solver) {
+        return MLC_OK;
+    }
+    const mlc_status status =
+        old ? mlc_learner_clone(&self->fresh, old, error)
+            : mlc_model_begin_learner(&self->fresh, model, self->rows.data->shape, error);
+    self->fit.learner = self->fresh;
+    return status;
+}
+
+/* A solver may meet a value that is not finite in its own pass, and is then spared this one. */
+static mlc_status check_inputs(mlc_attempt *self, mlc_error *error) {
+    const mlc_solver *solver = self->fit.training->solver;
+    const mlc_rows *rows = &self->rows;
+    const bool spared = solver && solver->finds_bad_values && !self->fit.learner->inputs.count &&
+                        !rows->stream && !mlc_source_is_sparse(&rows->data->x) &&
+                        self->fit.training->validation_fraction == 0;
+    return spared ? mlc_learner_check_shape(self->fit.learner, rows, error)
+                  : mlc_learner_guard_inputs(self->fit.learner, &self->rows,
+                                             mlc_model_threads(self->model), &self->arena, error);
+}
+
+static mlc_status hold_out(mlc_attempt *self, const mlc_classes *classes, mlc_error *error) {
+    const mlc_training *training = self->fit.training;
+    if (self->rows.stream)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "validation_fraction cannot split a stream; give a validation dataset");
+    if (classes->count)
+        MLC_TRY(mlc_rows_classify(&self->rows, classes, &self->arena, error));
+    MLC_TRY(mlc_rows_hold_out(
+        &self->rows, &self->validation, training->validation_fraction, classes->count,
+        mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0), &self->arena, error));
+    self->rows.classes = self->validation.classes = NULL;
+    return MLC_OK;
+}
+
+static mlc_status learn_transforms(mlc_attempt *self, mlc_error *error) {
+    mlc_pipeline *inputs = &self->fit.learner->inputs;
+    if (self->fit.is_partial && self->rows.count < FEWEST_ROWS_TO_LEARN_FROM &&
+        !mlc_pipeline_is_learnt(inputs))
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "the transforms learn from the first partial fit, which needs at least %d "
+                        "rows, not %zu",
+                        FEWEST_ROWS_TO_LEARN_FROM, self->rows.count);
+    return mlc_pipeline_learn(inputs, &self->rows, MLC_X, mlc_model_threads(self->model),
+                              &self->fit.learner->arena, error);
+}
+
+static mlc_status open_validation(mlc_attempt *self, const mlc_dataset *data, mlc_error *error) {
+    MLC_TRY(mlc_rows_open(&self->validation, data, &self->host, &self->arena, error));
+    return mlc_model_guard_rows(self->model, self->fit.learner, &self->validation, &self->arena,
+                                error);
+}
+
+mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
+                               const mlc_dataset *validation, mlc_error *error) {
+    const mlc_model *model = attempt->model;
+    const mlc_training *training = attempt->fit.training;
+    const size_t threads = mlc_model_threads(model);
+    mlc_arena *arena = &attempt->arena;
+    mlc_rows *rows = &attempt->rows;
+    mlc_reading reading = {0};
+    MLC_TRY(mlc_rows_open(rows, train, &attempt->host, arena, error));
+    MLC_TRY(choose_learner(attempt, &reading, error));
+    MLC_TRY(check_inputs(attempt, error));
+    if (training->validation_fraction > 0 && !attempt->fit.is_partial)
+        MLC_TRY(hold_out(attempt, &reading.classes, error));
+    MLC_TRY(learn_transforms(attempt, error));
+
+    mlc_learner *learner = attempt->fit.learner;
+    if (!learner->graph.layers)
+        MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
+    if (!learner->has_seen_targets)
+        MLC_TRY(mlc_targets_bind(learner, model, reading, error));
+    learner->has_seen_targets = true;
+    MLC_TRY(mlc_targets_guard(rows, learner, threads, arena, error));
+    if (validation)
+        MLC_TRY(mlc_error_at(open_validation(attempt, validation, error), error, "validation"));
+    else if (attempt->validation.count)
+        MLC_TRY(mlc_targets_guard(&attempt->validation, learner, threads, arena, error));
+    attempt->fit.validation = attempt->validation.count ? &attempt->validation : NULL;
+
+    MLC_TRY(mlc_pipeline_learn(&learner->targets, rows, MLC_Y, threads, &learner->arena, error));
+    return mlc_rows_weigh_classes(rows, &learner->classes, training->class_weight, arena, error);
+}

@@ -1,0 +1,4 @@
+#include "models/kind.h"
+
+const mlc_kind mlc_kind_perceptron = {.component = {"perceptron", "Not built yet.", NULL},
+                                      .defaults = ""};
