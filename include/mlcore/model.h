@@ -129,6 +129,18 @@ MLC_API mlc_status mlc_model_coefficients(const mlc_model *model, const mlc_arra
 MLC_API mlc_status mlc_model_standard_errors(const mlc_model *model, const mlc_array *weights,
                                              const mlc_array *intercepts, mlc_error *error);
 
+/* Measures a regressor's errors on rows with targets, and keeps them in the model for intervals.
+ * The model must not have been fitted to these rows. A weight counts as so many rows.
+ * MLC_ERROR_STATE: it is no regressor. */
+MLC_API mlc_status mlc_model_calibrate(mlc_model *model, const mlc_dataset *rows, mlc_error *error);
+
+/* Bounds, into floats [rows, outputs], that hold the target of a row like those of the calibration
+ * with a chance of at least `coverage`, between 0 and 1. MLC_ERROR_STATE: it is not calibrated.
+ * MLC_ERROR_DATA: the calibration had too few rows for that coverage. */
+MLC_API mlc_status mlc_model_predict_interval(const mlc_model *model, const mlc_dataset *rows,
+                                              double coverage, const mlc_array *lower,
+                                              const mlc_array *upper, mlc_error *error);
+
 /* ---- Tensors ---------------------------------------------------------------------------------
  * A linear or logistic model has "weights" [inputs, outputs] and "intercept" [outputs]. A layer's
  * or transform's tensors follow its name: "dense1.weights", "dense1.bias", "standardize1.mean".
