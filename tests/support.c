@@ -104,6 +104,87 @@ mlc_dataset *dataset_of(mlc_array x, mlc_array y) {
     return own(dataset, free_dataset);
 }
 
+mlc_dataset *kept_dataset(mlc_dataset *dataset) {
+    return own(dataset, free_dataset);
+}
+
+mlc_dataset *sparse_of(const double *x, size_t rows, size_t columns, mlc_array y) {
+    int64_t *starts = zeros(rows + 1, sizeof *starts), count = 0;
+    int32_t *indices = zeros(rows * columns, sizeof *indices);
+    double *values = zeros(rows * columns, sizeof *values);
+    for (size_t i = 0; i < rows; starts[++i] = count)
+        for (size_t j = 0; j < columns; j++)
+            if (x[i * columns + j] != 0) {
+                indices[count] = (int32_t)j;
+                values[count++] = x[i * columns + j];
+            }
+    const mlc_array parts[] = {mlc_vector_i64(starts, (int64_t)rows + 1),
+                               mlc_vector_i32(indices, count), mlc_vector_f64(values, count)};
+    mlc_dataset *dataset;
+    ok(mlc_dataset_new_sparse(&dataset, &parts[0], &parts[1], &parts[2], (int64_t)columns,
+                              y.data ? &y : NULL, &fault));
+    return kept_dataset(dataset);
+}
+
+mlc_dataset *subset_of(const mlc_dataset *data, const int64_t *rows, size_t count) {
+    const mlc_array numbers = mlc_vector_i64(rows, (int64_t)count);
+    mlc_dataset *subset;
+    ok(mlc_dataset_new_subset(&subset, data, &numbers, &fault));
+    return kept_dataset(subset);
+}
+
+static int64_t *numbers_from(size_t first, size_t count) {
+    int64_t *numbers = zeros(count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = (int64_t)(first + i);
+    return numbers;
+}
+
+mlc_dataset *range_of(const mlc_dataset *data, size_t first, size_t count) {
+    return subset_of(data, numbers_from(first, count), count);
+}
+
+typedef struct {
+    const mlc_dataset *data;
+    const int64_t *numbers;
+    int64_t chunk_rows;
+} chunking;
+
+static mlc_status next_chunk(mlc_dataset **chunk, int64_t index, void *user, mlc_error *error) {
+    const chunking *self = user;
+    const int64_t first = index * self->chunk_rows, left = mlc_dataset_rows(self->data) - first;
+    if (left <= 0)
+        return MLC_OK;
+    const mlc_array rows =
+        mlc_vector_i64(self->numbers + first, left < self->chunk_rows ? left : self->chunk_rows);
+    return mlc_dataset_new_subset(chunk, self->data, &rows, error);
+}
+
+mlc_dataset *stream_of(const mlc_dataset *data, size_t chunk_rows) {
+    chunking *plan = zeros(1, sizeof *plan);
+    *plan = (chunking){data, numbers_from(0, (size_t)mlc_dataset_rows(data)), (int64_t)chunk_rows};
+    mlc_dataset *stream;
+    ok(mlc_dataset_new_stream(&stream, next_chunk, plan, &fault));
+    return kept_dataset(stream);
+}
+
+mlc_dataset *with_weights(mlc_dataset *data, const double *weights) {
+    const mlc_array vector = mlc_vector_f64(weights, mlc_dataset_rows(data));
+    ok(mlc_dataset_set_weights(data, &vector, &fault));
+    return data;
+}
+
+mlc_model *kept_model(mlc_model *model) {
+    return own(model, free_model);
+}
+
+mlc_model *fitted_to(const mlc_dataset *data, const char *kind, const char *options,
+                     const char *steps) {
+    mlc_model *model = model_of(kind, options, steps);
+    ok(mlc_model_fit(model, data, NULL, &fault));
+    return model;
+}
+
 mlc_model *model_of(const char *kind, const char *options, const char *steps) {
     mlc_model *model;
     ok(mlc_model_new(&model, kind, options, &fault));
@@ -173,6 +254,15 @@ double *predictions_of(const mlc_model *model, const mlc_dataset *data, size_t r
     const mlc_array output =
         mlc_matrix_f64(zeros(rows * columns, sizeof(double)), (int64_t)rows, (int64_t)columns);
     ok(mlc_model_predict(model, data, &output, &fault));
+    return output.data;
+}
+
+double *probabilities_of(const mlc_model *model, const mlc_dataset *data) {
+    const int64_t rows = mlc_dataset_rows(data);
+    const int64_t columns = mlc_model_outputs(model) > 1 ? mlc_model_outputs(model) : 2;
+    const mlc_array output =
+        mlc_matrix_f64(zeros((size_t)(rows * columns), sizeof(double)), rows, columns);
+    ok(mlc_model_predict_proba(model, data, &output, &fault));
     return output.data;
 }
 

@@ -48,6 +48,15 @@ int tidy(void **state);
 void *zeros(size_t count, size_t size);
 double *normals(size_t count);
 mlc_dataset *dataset_of(mlc_array x, mlc_array y); /* y.data may be NULL */
+mlc_dataset *kept_dataset(mlc_dataset *dataset);
+/* The same rows in other forms: x[rows][columns] without its zeros; some of them; in chunks. */
+mlc_dataset *sparse_of(const double *x, size_t rows, size_t columns, mlc_array y);
+mlc_dataset *subset_of(const mlc_dataset *data, const int64_t *rows, size_t count);
+mlc_dataset *range_of(const mlc_dataset *data, size_t first, size_t count);
+mlc_dataset *stream_of(const mlc_dataset *data, size_t chunk_rows);
+/* Gives `data` these weights, and returns it. */
+mlc_dataset *with_weights(mlc_dataset *data, const double *weights);
+mlc_model *kept_model(mlc_model *model);
 /* `steps` is like "standardize; dense units=8 activation=relu; dense". */
 mlc_model *model_of(const char *kind, const char *options, const char *steps);
 mlc_model *clone_of(const mlc_model *model);
@@ -56,6 +65,10 @@ double *tensor_of(const mlc_model *model, const char *name);
 double *tensors_of(const mlc_model *model, size_t *count);
 double *predictions_of(const mlc_model *model, const mlc_dataset *data, size_t rows,
                        size_t columns);
+double *probabilities_of(const mlc_model *model, const mlc_dataset *data);
+/* Fits a new model. */
+mlc_model *fitted_to(const mlc_dataset *data, const char *kind, const char *options,
+                     const char *steps);
 
 void set_tensor(mlc_model *model, const char *name, const double *values);
 double loss_of(const mlc_model *model, const mlc_dataset *data);
