@@ -6,6 +6,7 @@
 
 #include <cblas.h>
 #include <lapacke.h>
+#include <math.h>
 #include <string.h>
 
 /* Reflectors that a blocked QR applies together. */
@@ -62,6 +63,23 @@ void mlc_triangle_solve_all(mlc_columns r, mlc_side side, size_t size, mlc_colum
 
 void mlc_triangle_invert(mlc_columns r, size_t size) {
     LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, 'U', 'N', (lapack_int)size, r.data, (lapack_int)r.stride);
+}
+
+/* Each later column moves left, and a rotation clears the entry that is then below the diagonal. */
+void mlc_triangle_drop(mlc_columns r, size_t size, size_t dropped, double *work) {
+    double *cosines = work, *sines = work + size;
+    for (size_t j = dropped; j + 1 < size; j++) {
+        const double *from = mlc_entry(r, 0, j + 1);
+        double *to = memcpy(mlc_entry(r, 0, j), from, dropped * sizeof *from);
+        double carried = from[dropped];
+        for (size_t i = dropped; i < j; i++) {
+            to[i] = cosines[i] * carried + sines[i] * from[i + 1];
+            carried = cosines[i] * from[i + 1] - sines[i] * carried;
+        }
+        to[j] = hypot(carried, from[j + 1]);
+        cosines[j] = carried / to[j];
+        sines[j] = from[j + 1] / to[j];
+    }
 }
 
 void mlc_cholesky_solve(mlc_columns r, size_t size, double *x) {

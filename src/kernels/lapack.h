@@ -64,6 +64,10 @@ void mlc_triangle_solve_all(mlc_columns r, mlc_side side, size_t size, mlc_colum
 /* r = r^-1, for a triangle with no zero on its diagonal. */
 void mlc_triangle_invert(mlc_columns r, size_t size);
 
+/* Makes r the triangle [size - 1][size - 1] of r^T r without one row and column. `work` holds
+ * 2 * size doubles. */
+void mlc_triangle_drop(mlc_columns r, size_t size, size_t dropped, double *work);
+
 /* x = (r^T r)^-1 x */
 void mlc_cholesky_solve(mlc_columns r, size_t size, double *x);
 
