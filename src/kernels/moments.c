@@ -1,4 +1,4 @@
-/* Moments of rows. Sums are taken about the first row, which makes a constant column exact, and two
+/* Moments of rows. Sums are taken about one of them, which makes a constant column exact, and two
  * sets are merged as by Chan, Golub and LeVeque (1979). */
 #include "kernels/moments.h"
 
@@ -59,11 +59,23 @@ static void pack(mlc_moments *self, mlc_row_view x, mlc_row_view y, const double
     self->waiting += x.rows;
 }
 
+/* The heaviest row, because a light one may lie any number of deviations from the mean. */
+static void choose_origin(mlc_moments *self, mlc_row_view x, mlc_row_view y,
+                          const double *weights) {
+    size_t row = 0;
+    for (size_t i = 1; weights && i < x.rows; i++)
+        if (weights[i] > weights[row])
+            row = i;
+    for (size_t j = 0; j < self->size; j++)
+        self->mean[j] =
+            j < x.columns ? x.data[row * x.stride + j] : y.data[row * y.stride + j - x.columns];
+    self->has_origin = true;
+}
+
 void mlc_moments_add(mlc_moments *moments, mlc_row_view x, mlc_row_view y, const double *weights,
                      bool more_follow) {
-    for (size_t j = 0; !moments->has_origin && j < moments->size; j++)
-        moments->mean[j] = j < x.columns ? x.data[j] : y.data[j - x.columns];
-    moments->has_origin = true;
+    if (!moments->has_origin && x.rows)
+        choose_origin(moments, x, y, weights);
     for (size_t i = 0, count; i < x.rows; i += count) {
         count = mlc_min(x.rows - i, moments->depth - moments->waiting);
         pack(moments, rows_of(x, i, count), rows_of(y, i, count), weights ? weights + i : NULL);
