@@ -12,9 +12,14 @@
 
 enum { WEIGHTS, BIAS };
 
-/* A postponed update: the scaled gradient of the padded outputs, and after it the inputs. */
+/* The weights are scaled once their postponed decay comes to this, long before they overflow. */
+static const double least_scale = 0x1p-20;
+
+/* What has been postponed. */
 typedef struct {
-    bool is_owed;
+    double scale; /* with sparse rows: a factor on all the weights, or 0 for none */
+    bool is_owed; /* with one dense row: the scaled gradient of the padded outputs, then the inputs
+                   */
     _Alignas(64) real values[];
 } memo;
 
@@ -41,7 +46,7 @@ mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_
                      .padded_columns = narrow ? outputs : mlc_round_up(outputs, MLC_PAD)};
     layer->tensors[BIAS] = mlc_tensor_vector("bias", MLC_OFFSETS, outputs, 0);
     layer->tensor_count = bias ? 2 : 1;
-    layer->memo_size = MLC_PAD + mlc_round_up(outputs, MLC_PAD) + inputs;
+    layer->memo_size = MLC_PAD + (narrow ? 0 : mlc_round_up(outputs, MLC_PAD) + inputs);
     layer->cost = inputs * outputs;
     if (narrow)
         layer->cutting = MLC_CUT_ROWS;
@@ -67,8 +72,49 @@ static void start_from_bias(const mlc_layer *layer, const mlc_pass *pass, mlc_bl
             vec_store(block_at(y, i, j), LANES, has_bias ? vec_load(bias + j, LANES) : vec_all(0));
 }
 
-void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
-                        mlc_region region) {
+static bool reads_sparse(const mlc_layer *layer, const mlc_pass *pass) {
+    return pass->sparse && layer->inputs[0] == 0;
+}
+
+static double owed_scale(const mlc_layer *layer, const mlc_pass *pass) {
+    const memo *past = mlc_node_of(layer, pass)->memo;
+    return past->scale != 0 ? past->scale : 1;
+}
+
+/* Runs a sparse product for some columns of y, panel by panel. `flat` is laid out like the values.
+ */
+static void multiply_panels(mlc_sparse_product job, const mlc_tensor *weights, real *flat,
+                            mlc_range columns, bool clears) {
+    const mlc_block y = job.y;
+    for (size_t j = columns.begin; j < columns.end; j += job.width) {
+        const mlc_panel panel = mlc_tensor_panel(weights, j);
+        job.w = (mlc_block){flat + panel.offset + j - panel.first, panel.width};
+        job.y = corner(y, 0, j);
+        job.width = mlc_min(columns.end, panel.first + panel.width) - j;
+        if (clears)
+            memset(job.w.data, 0, weights->depth * panel.width * sizeof(real));
+        mlc_sparse_multiply(&job);
+    }
+}
+
+static void forward_sparse(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
+                           mlc_region region) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    const size_t end = mlc_round_up(region.columns.end, MLC_PAD);
+    const mlc_sparse_product job = {.x = pass->sparse,
+                                    .picks = {pass->picks.index,
+                                              pass->picks.first + region.rows.begin,
+                                              region.rows.end - region.rows.begin},
+                                    .y = corner(y, region.rows.begin, 0),
+                                    .scale = (real)owed_scale(layer, pass)};
+    start_from_bias(layer, pass, job.y, job.picks.count, (mlc_range){region.columns.begin, end});
+    multiply_panels(job, weights, pass->values,
+                    (mlc_range){region.columns.begin, mlc_min(end, weights->padded_columns)},
+                    false);
+}
+
+static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
+                          mlc_region region) {
     const mlc_tensor *weights = &layer->tensors[WEIGHTS];
     const size_t rows = region.rows.end - region.rows.begin, inputs = weights->rows;
     const size_t end = mlc_round_up(region.columns.end, MLC_PAD);
@@ -100,6 +146,11 @@ void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block 
         else
             add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
     }
+}
+
+void mlc_affine_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y,
+                        mlc_region region) {
+    (reads_sparse(layer, pass) ? forward_sparse : forward_dense)(layer, pass, y, region);
 }
 
 /* One share of a backward pass. */
@@ -192,6 +243,21 @@ static void backward_narrow(const backward_job *job, const mlc_tensor *weights, 
     }
 }
 
+/* Shares own whole panels. */
+static void backward_sparse(const backward_job *job, const mlc_layer *layer, const mlc_pass *pass,
+                            mlc_share share) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    const mlc_tile all = mlc_sink_open_all(job->sink);
+    multiply_panels((mlc_sparse_product){.x = pass->sparse,
+                                         .picks = pass->picks,
+                                         .y = job->dy,
+                                         .scale = (real)(all.scale / owed_scale(layer, pass)),
+                                         .is_backward = true},
+                    weights, all.target.data,
+                    mlc_cut(weights->padded_columns, weights->panel, share.index, share.count),
+                    !all.add);
+}
+
 static void backward_bias(const backward_job *job, const mlc_tensor *bias, mlc_share share) {
     const size_t step = MLC_TILE_BYTES / sizeof(real);
     const mlc_range own = mlc_cut(bias->padded_columns, MLC_PAD, share.index, share.count);
@@ -229,22 +295,39 @@ static backward_job begin_backward(const mlc_layer *layer, const mlc_pass *pass,
 void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
                          mlc_share share, const mlc_sink *sink) {
     const backward_job job = begin_backward(layer, pass, y_gradient, share, sink);
-    if (layer->tensors[WEIGHTS].panel == 1)
+    if (reads_sparse(layer, pass))
+        backward_sparse(&job, layer, pass, share);
+    else if (layer->tensors[WEIGHTS].panel == 1)
         backward_narrow(&job, &layer->tensors[WEIGHTS], share);
     else
         backward_panels(&job, &layer->tensors[WEIGHTS], share);
 }
 
-bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
-                         const mlc_sink *sink) {
+/* Plain descent with l2 multiplies every weight by the same factor in each step. */
+static void postpone_decay(const mlc_layer *layer, const mlc_pass *pass, const mlc_sink *sink) {
     const mlc_tensor *weights = &layer->tensors[WEIGHTS];
-    const mlc_node *node = mlc_node_of(layer, pass);
-    memo *next = node->memo;
+    real *w = (real *)pass->values + weights->offset;
+    memo *next = mlc_node_of(layer, pass)->memo;
+    next->scale = owed_scale(layer, pass) * mlc_sink_decay(sink);
+    if (next->scale != 1 && !(sink->is_followed && next->scale > least_scale)) {
+        MLC_VARIANT(mlc_loops).scale(w, w, next->scale, weights->depth * weights->padded_columns);
+        next->scale = 0;
+    }
+}
+
+bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
+                         mlc_share alone, const mlc_sink *sink) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    memo *next = mlc_node_of(layer, pass)->memo;
+    if (reads_sparse(layer, pass)) {
+        postpone_decay(layer, pass, sink);
+        return false;
+    }
     next->is_owed = pass->rows == 1 && weights->panel > 1 &&
                     !pass->nodes[layer->inputs[0]].gradient.data &&
                     mlc_sink_can_wait(sink, weights->offset);
     if (next->is_owed) {
-        const backward_job job = begin_backward(layer, pass, node->gradient, alone, sink);
+        const backward_job job = begin_backward(layer, pass, y_gradient, alone, sink);
         MLC_VARIANT(mlc_loops).scale(next->values, job.dy.data, -sink->stepper->step.learning_rate,
                                      weights->padded_columns);
         memcpy(next->values + weights->padded_columns, job.x.data, weights->rows * sizeof(real));

@@ -15,6 +15,7 @@
 #define mlc_row_forward MLC_VARIANT(mlc_row_forward)
 #define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
 #define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
+#define mlc_sparse_multiply MLC_VARIANT(mlc_sparse_multiply)
 
 /* Gives the layer the tensors "weights" and perhaps "bias". `units` is MLC_WORD to follow the
  * targets; each unit has `pieces` outputs. */
@@ -29,9 +30,10 @@ void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block
                          mlc_share share, const mlc_sink *sink);
 
 /* In stochastic descent a first layer's weights are read twice a step, once to predict and once to
- * update. This leaves the update in the layer's memo, so that the next forward pass does both. */
-bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
-                         const mlc_sink *sink);
+ * update. This leaves the update in the layer's memo, so that the next forward pass does both. With
+ * sparse rows it leaves the weights' decay there instead, for as long as updates follow. */
+bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
+                         mlc_share alone, const mlc_sink *sink);
 
 /* The same products for one row, where GEMM runs at a quarter of its speed. w is [depth][width],
  * with `width` a multiple of MLC_PAD. Those that read x skip its zeros, which are half of an image
@@ -51,3 +53,16 @@ void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, s
 /* w += scale x[depth]^T y[width], where `width` may be any length */
 void mlc_row_weight_gradient(mlc_block w, real scale, const real *x, const real *y, size_t depth,
                              size_t width);
+
+/* The products with picked rows of a sparse x, for w[inputs][width] and y[picks.count][width].
+ * `width` is a multiple of MLC_PAD, or else 1, and then w is contiguous. */
+typedef struct {
+    const mlc_sparse *x;
+    mlc_picks picks;
+    mlc_block w, y;
+    size_t width;
+    real scale;
+    bool is_backward; /* w += scale x^T y, and otherwise y += scale x w */
+} mlc_sparse_product;
+
+void mlc_sparse_multiply(const mlc_sparse_product *job);

@@ -24,6 +24,11 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     mlc_affine_forward(layer, pass, mlc_node_of(layer, pass)->value, region);
 }
 
+static bool postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
+                     const mlc_sink *sink) {
+    return mlc_affine_postpone(layer, pass, mlc_node_of(layer, pass)->gradient, alone, sink);
+}
+
 static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
                      const mlc_sink *sink) {
     mlc_affine_backward(layer, pass, mlc_node_of(layer, pass)->gradient, share, sink);
@@ -32,8 +37,9 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
 const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .component = {"dense", "Connects every input to every unit.", options},
     .activates = true,
+    .takes_sparse = true,
     .plan = plan,
     .forward = forward,
-    .postpone = mlc_affine_postpone,
+    .postpone = postpone,
     .backward = backward,
 };

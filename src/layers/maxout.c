@@ -59,6 +59,11 @@ static void route_gradient(const mlc_layer *layer, const mlc_pass *pass, mlc_reg
         }
 }
 
+static bool postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
+                     const mlc_sink *sink) {
+    return mlc_affine_postpone(layer, pass, mlc_node_of(layer, pass)->scratch, alone, sink);
+}
+
 static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
                      const mlc_sink *sink) {
     mlc_affine_backward(layer, pass, mlc_node_of(layer, pass)->scratch, share, sink);
@@ -66,8 +71,10 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
 
 const mlc_layer_type MLC_VARIANT(mlc_layer_maxout) = {
     .component = {"maxout", "Each unit is the largest of several dense ones.", options},
+    .takes_sparse = true,
     .plan = plan,
     .forward = forward,
+    .postpone = postpone,
     .prepare_backward = route_gradient,
     .backward = backward,
 };

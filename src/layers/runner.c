@@ -14,6 +14,21 @@ enum { PART_COST = 400000, READING_ROWS = 8 };
  * and light passes over a thread's columns go down STRIP of them at a time. */
 enum { GAP_BYTES = 2176, STRIP = 64 };
 
+/* What finding a sparse entry's weights costs, and using each of them, in multiplications. */
+enum { ENTRY_COST = 32, SCATTERED_COST = 8 };
+
+/* Only the first layer can take sparse rows. */
+static size_t cost_of(const mlc_graph *graph, size_t place, size_t entries) {
+    const size_t cost = graph->layers[place].cost;
+    if (place > 1 || !entries)
+        return cost;
+    return entries * (ENTRY_COST + SCATTERED_COST * (cost / graph->layers[0].shape.size));
+}
+
+size_t mlc_row_cost(const mlc_graph *graph, size_t entries) {
+    return graph->cost - graph->layers[1].cost + cost_of(graph, 1, entries);
+}
+
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads) {
     if (threads == 1)
         return 1;
@@ -33,7 +48,7 @@ static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, size_t 
     return (mlc_block){mlc_take(arena, rows, stride * size), stride};
 }
 
-mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_sparse, mlc_reach reach,
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entries, mlc_reach reach,
                            size_t threads, size_t scratch_bytes, mlc_arena *arena) {
     mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
     for (size_t place = 0; nodes && place < graph->count; place++) {
@@ -42,7 +57,7 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_spar
         bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
         for (size_t k = 0; k < layer->input_count; k++)
             wanted = wanted || nodes[layer->inputs[k]].gradient.data;
-        if (place || !is_sparse)
+        if (place || !entries)
             nodes[place].value =
                 take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
         if (wanted)
@@ -51,8 +66,9 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_spar
         if (layer->scratch_width)
             nodes[place].scratch =
                 take_block(arena, capacity, layer->scratch_width, 1, graph->precision);
-        if (layer->memo_size)
-            nodes[place].memo = mlc_take(arena, layer->memo_size, mlc_real_size(graph->precision));
+        if (layer->memo_size) /* a layer keeps no copy of a sparse row */
+            nodes[place].memo = mlc_take(arena, place == 1 && entries ? MLC_PAD : layer->memo_size,
+                                         mlc_real_size(graph->precision));
     }
     scratch_bytes =
         mlc_round_up(mlc_max(scratch_bytes, reach ? MLC_SCRATCH_BYTES : 0), MLC_CACHE_LINE);
@@ -60,6 +76,7 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_spar
         .pass = {.layers = graph->layers, .nodes = nodes, .values = graph->values},
         .graph = graph,
         .input = nodes ? nodes[0].value : (mlc_block){0},
+        .entries = entries,
         .threads = threads,
         .scratch = mlc_take(arena, threads, scratch_bytes),
         .scratch_bytes = scratch_bytes,
@@ -80,7 +97,8 @@ static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink
     const bool skipped =
         !layer->activation->forward || (runner->logits && layer == mlc_graph_last(runner->graph));
     return (turn){runner, layer, skipped ? NULL : layer->activation, sink,
-                  mlc_threads_for(layer->cost, runner->pass.rows, runner->threads)};
+                  mlc_threads_for(cost_of(runner->graph, place, runner->entries), runner->pass.rows,
+                                  runner->threads)};
 }
 
 static mlc_share share_of(const turn *job, size_t part, size_t parts) {

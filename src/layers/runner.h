@@ -12,6 +12,7 @@ typedef struct {
     mlc_pass pass;
     const mlc_graph *graph;
     mlc_block input;
+    size_t entries; /* in a typical sparse row; 0 for dense rows */
     bool logits;    /* leave out the last layer's activation */
     size_t threads; /* that may share each layer */
     char *scratch;  /* scratch_bytes for each of them */
@@ -22,10 +23,13 @@ typedef struct {
  * cache. */
 size_t mlc_row_stride(size_t width);
 
-/* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. A sparse input
- * needs none. Check arena->failed afterwards. */
-mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, bool is_sparse, mlc_reach reach,
+/* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. A sparse input,
+ * with `entries` in a typical row, needs none. Check arena->failed afterwards. */
+mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entries, mlc_reach reach,
                            size_t threads, size_t scratch_bytes, mlc_arena *arena);
+
+/* The multiplications for each row: graph->cost, unless the rows are sparse. */
+size_t mlc_row_cost(const mlc_graph *graph, size_t entries);
 
 /* How many threads are repaid by a job of `cost` multiplications for each of `rows` rows. */
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads);

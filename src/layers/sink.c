@@ -45,6 +45,17 @@ void mlc_sink_close(const mlc_sink *sink, const mlc_tile *tile) {
     }
 }
 
+mlc_tile mlc_sink_open_all(const mlc_sink *sink) {
+    if (!sink->stepper)
+        return (mlc_tile){.target.data = sink->gradient, .scale = 1, .add = sink->add};
+    return (mlc_tile){
+        .target.data = sink->values, .scale = -sink->stepper->step.learning_rate, .add = true};
+}
+
+double mlc_sink_decay(const mlc_sink *sink) {
+    return sink->stepper ? 1 - sink->stepper->step.learning_rate * sink->penalty.l2 : 1;
+}
+
 void mlc_penalize(mlc_penalty penalty, void *gradient, const void *values, size_t offset,
                   size_t count, mlc_precision precision) {
     if (touches(penalty, offset))

@@ -37,6 +37,16 @@ typedef struct {
 void mlc_sink_open(const mlc_sink *sink, mlc_tile *tile, void *scratch);
 void mlc_sink_close(const mlc_sink *sink, const mlc_tile *tile);
 
+/* A layer that reads sparse rows scatters its gradient instead, into a target that is laid out like
+ * the whole flat vector and needs no closing. It first multiplies its weights by mlc_sink_decay. If
+ * the sink has a stepper, mlc_sink_can_scatter must hold. */
+mlc_tile mlc_sink_open_all(const mlc_sink *sink);
+double mlc_sink_decay(const mlc_sink *sink);
+
+static inline bool mlc_sink_can_scatter(const mlc_stepper *stepper, mlc_penalty penalty) {
+    return stepper->rule->is_plain && penalty.l1 == 0;
+}
+
 /* Whether a tile would be added straight to the values, and may be added as late as the next
  * forward pass. */
 bool mlc_sink_can_wait(const mlc_sink *sink, size_t offset);

@@ -55,7 +55,7 @@ static mlc_status prepare_engines(mlc_model *model, mlc_attempt *attempt, mlc_er
                                error));
     mlc_engine *kept = model->partial_engine;
     if (kept && !attempt->fresh && kept->load.batch == load.batch &&
-        kept->load.is_sparse == load.is_sparse && kept->threads == threads) {
+        kept->load.entries == load.entries && kept->threads == threads) {
         fit->engine = kept;
         model->partial_engine = NULL;
     } else if (!fit->training->solver) {

@@ -24,7 +24,7 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
         loop->engine->threads == mlc_model_threads(model))
         return MLC_OK;
     mlc_engine *engine;
-    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, (mlc_load){rows, false},
+    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, (mlc_load){rows, 0},
                            mlc_model_threads(model), error));
     mlc_engine_free(loop->engine);
     loop->engine = engine;

@@ -43,6 +43,14 @@ static size_t count_batches(const mlc_rows *rows, size_t batch_size) {
     return mlc_max(count, 1);
 }
 
+static void set_pace(descent *self) {
+    const mlc_fit *fit = self->fit;
+    const int64_t every = fit->training->progress_every;
+    const size_t cost = mlc_engine_step_cost(fit->engine, self->penalty), stint = STINT_COST / cost;
+    self->pacer.stint = mlc_engine_width(fit->engine) > 1 && stint >= FEWEST_PACED ? stint : 0;
+    self->progress_every = every != MLC_WORD ? (size_t)every : 1 + PROGRESS_COST / cost;
+}
+
 static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     const mlc_training *training = fit->training;
     mlc_learner *learner = fit->learner;
@@ -53,14 +61,9 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     const int64_t epochs = fit->is_partial ? 1
                            : automatic     ? epochs_for(AUTO_UPDATES, per_epoch, AUTO_EPOCHS)
                                            : training->epochs;
-    const size_t step_cost = mlc_product(graph->cost + 10000, batch_size + 8),
-                 stint = STINT_COST / step_cost;
     *self = (descent){
-        .pacer = {.stint = mlc_engine_width(fit->engine) > 1 && stint >= FEWEST_PACED ? stint : 0},
         .fit = fit,
         .batch_size = batch_size,
-        .progress_every = training->progress_every != MLC_WORD ? (size_t)training->progress_every
-                                                               : 1 + PROGRESS_COST / step_cost,
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
         .is_first_call = learner->epochs == 0,
         .lowest_loss = INFINITY,
@@ -85,6 +88,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     learner->stepper.horizon = mlc_product((size_t)epochs, per_epoch);
     learner->weight_seen += fit->rows->total_weight;
     self->penalty = mlc_training_penalty(training, graph, learner->weight_seen, fit->is_partial);
+    set_pace(self);
     return MLC_OK;
 }
 

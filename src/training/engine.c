@@ -8,6 +8,9 @@
 /* What reading one input and measuring one output cost, in multiplications of a matrix product. */
 enum { READING_COST = 32, MEASURING_COST = 256 };
 
+/* Each row costs ROW_COST besides its products, and each step as much as STEP_ROWS more rows. */
+enum { ROW_COST = 10000, STEP_ROWS = 8 };
+
 /* The lanes' gradients are summed and applied in pieces that stay in the first-level cache. */
 enum { PIECE_SIZE = 2048 };
 
@@ -248,6 +251,14 @@ double mlc_engine_objective(mlc_engine *engine, const mlc_rows *rows, mlc_penalt
            mlc_penalty_value(penalty, graph->values, graph->precision);
 }
 
+size_t mlc_engine_step_cost(const mlc_engine *engine, mlc_penalty penalty) {
+    const mlc_stepper *stepper = &engine->learner->stepper;
+    const size_t rows = mlc_product(engine->cost + ROW_COST, engine->load.batch + STEP_ROWS);
+    const bool visits_all = engine->keeps_sparse && (stepper->update.clip_norm != MLC_WORD ||
+                                                     !mlc_sink_can_scatter(stepper, penalty));
+    return mlc_max(rows, visits_all ? READING_COST * stepper->count : 0);
+}
+
 double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penalty) {
     mlc_learner *learner = engine->learner;
     double loss;
@@ -259,7 +270,8 @@ double mlc_engine_descend(mlc_engine *engine, mlc_batch batch, mlc_penalty penal
     } else {
         work job = work_on(engine, batch, penalty);
         job.updates = mlc_min(engine->lane_count, batch.count) == 1 &&
-                      batch.count <= engine->block && !batch.rows->stream;
+                      batch.count <= engine->block && !batch.rows->stream &&
+                      (!engine->keeps_sparse || mlc_sink_can_scatter(&learner->stepper, penalty));
         mlc_stepper_begin(&learner->stepper);
         loss = run_lanes(&job);
         if (!job.updates) {

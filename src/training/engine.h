@@ -28,13 +28,11 @@ typedef struct {
 
 /* What an engine is planned for. */
 typedef struct {
-    size_t batch; /* the most rows */
-    bool is_sparse;
+    size_t batch;   /* the most rows */
+    size_t entries; /* in a typical sparse row; 0 for dense rows */
 } mlc_load;
 
-static inline mlc_load mlc_load_of(const mlc_rows *rows, size_t batch) {
-    return (mlc_load){batch, mlc_source_is_sparse(&rows->data->x)};
-}
+mlc_load mlc_load_of(const mlc_rows *rows, size_t batch);
 
 typedef struct {
     mlc_arena arena;
@@ -42,6 +40,7 @@ typedef struct {
     mlc_load load;
     size_t threads;
     bool keeps_sparse; /* otherwise sparse rows are made dense, block by block */
+    size_t cost;       /* multiplications for each row */
     size_t block;      /* the most rows in a lane at a time */
     size_t lane_count;
     mlc_lane *lanes;
@@ -77,6 +76,9 @@ double mlc_engine_loss(mlc_engine *engine, const mlc_rows *rows);
 
 /* The mean loss in training plus the penalty. Leaves its gradient in engine->lanes[0].gradient. */
 double mlc_engine_objective(mlc_engine *engine, const mlc_rows *rows, mlc_penalty penalty);
+
+/* Roughly the multiplications in one update. */
+size_t mlc_engine_step_cost(const mlc_engine *engine, mlc_penalty penalty);
 
 /* One update by the learner's stepper. Returns the batch's estimate of the mean loss of all its
  * `rows`, or NaN if the gradient was found not to be finite. */

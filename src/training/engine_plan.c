@@ -15,6 +15,21 @@ enum {
  * a lane gets FEWEST_LANE_ROWS. All their gradients together stay within MOST_GRADIENT_BYTES. */
 enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 << 20 };
 
+/* A stream's rows are not at hand, so they are presumed to have this many entries. */
+enum { STREAMED_ENTRIES = 64 };
+
+/* A power of two, so that like batches can share an engine. */
+mlc_load mlc_load_of(const mlc_rows *rows, size_t batch) {
+    const mlc_source *x = &rows->data->x;
+    if (!mlc_source_is_sparse(x))
+        return (mlc_load){batch, 0};
+    const size_t mean = rows->stream ? STREAMED_ENTRIES : x->sparse.size / rows->data->rows;
+    size_t entries = 1;
+    while (entries < mlc_min(mean, x->columns))
+        entries *= 2;
+    return (mlc_load){batch, entries};
+}
+
 static bool can_keep_sparse(const mlc_learner *learner) {
     const mlc_graph *graph = &learner->graph;
     for (const mlc_layer *layer = graph->layers; layer < graph->layers + graph->count; layer++)
@@ -35,12 +50,20 @@ static size_t block_rows(const mlc_graph *graph, bool sparse, size_t efficient) 
                      mlc_clamp(BLOCK_BYTES / bytes, efficient, MOST_ROWS));
 }
 
-static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, size_t batch, size_t threads) {
+/* Whether a training batch has fewer entries than there are columns. Going over a whole gradient
+ * would then outweigh the rows, so the batch is best taken at once, by one lane. */
+static bool is_thin(const mlc_graph *graph, mlc_duty duty, mlc_load load) {
+    return duty == MLC_TO_TRAIN && load.entries &&
+           mlc_product(load.batch, load.entries) < graph->layers[0].shape.size;
+}
+
+static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, size_t threads) {
     /* Reading a value from memory costs about as much as 32 multiplications. */
-    const size_t cost = graph->cost + 32 * (graph->layers[0].shape.size + MLC_PAD);
-    const size_t lanes = mlc_threads_for(cost, batch, threads);
+    const size_t values = load.entries ? load.entries : graph->layers[0].shape.size;
+    const size_t cost = mlc_row_cost(graph, load.entries) + 32 * (values + MLC_PAD);
+    const size_t batch = load.batch, lanes = mlc_threads_for(cost, batch, threads);
     const size_t rows = batch / lanes;
-    if (rows < FEWEST_LANE_ROWS || duty == MLC_TO_SERVE_A_LOOP)
+    if (rows < FEWEST_LANE_ROWS || duty == MLC_TO_SERVE_A_LOOP || is_thin(graph, duty, load))
         return 1;
     if (duty == MLC_TO_PREDICT)
         return lanes;
@@ -62,7 +85,8 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
                                                    : MLC_TO_INPUT;
     mlc_arena *arena = &engine->arena;
     lane->runner =
-        mlc_runner_plan(graph, engine->block, engine->keeps_sparse, reach, threads, scratch, arena);
+        mlc_runner_plan(graph, engine->block, engine->keeps_sparse ? engine->load.entries : 0,
+                        reach, threads, scratch, arena);
     if (duty == MLC_TO_SERVE_A_LOOP)
         return;
     lane->runner.logits = mlc_learner_ends_in_link(learner);
@@ -79,11 +103,12 @@ mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_d
                           mlc_load load, size_t threads, mlc_error *error) {
     const mlc_graph *graph = &learner->graph;
     const size_t batch = load.batch;
-    const bool sparse = load.is_sparse && can_keep_sparse(learner);
-    const size_t lanes = count_lanes(graph, duty, batch, threads);
+    const bool sparse = load.entries && can_keep_sparse(learner);
+    const mlc_load taken = {batch, sparse ? load.entries : 0};
+    const size_t lanes = count_lanes(graph, duty, taken, threads);
     const bool whole = duty == MLC_TO_SERVE_A_LOOP || (duty == MLC_TO_TRAIN && graph->couples_rows);
-    const size_t limit =
-        block_rows(graph, sparse, lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS);
+    const size_t efficient = lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS;
+    const size_t limit = block_rows(graph, sparse, is_thin(graph, duty, taken) ? batch : efficient);
     if (whole && batch > MLC_MAX_WIDTH)
         return MLC_FAIL(error, MLC_ERROR_MEMORY, "a batch of %zu rows is past the limit of %d",
                         batch, MLC_MAX_WIDTH);
@@ -95,12 +120,15 @@ mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_d
                          .load = load,
                          .threads = threads,
                          .keeps_sparse = sparse,
+                         .cost = mlc_row_cost(graph, taken.entries),
                          .block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit),
                          .lane_count = lanes};
     self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);
+    /* An update may have to visit every weight, however sparse the rows. */
+    const size_t shared = duty == MLC_TO_PREDICT ? self->cost : mlc_max(self->cost, graph->cost);
     for (size_t i = 0; self->lanes && i < lanes; i++)
         plan_lane(self, &self->lanes[i], duty,
-                  lanes > 1 ? 1 : mlc_threads_for(graph->cost, self->block, threads));
+                  lanes > 1 ? 1 : mlc_threads_for(shared, self->block, threads));
     if (!self->arena.failed)
         return MLC_OK;
     mlc_engine_free(self);

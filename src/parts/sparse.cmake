@@ -1,0 +1,1 @@
+list(APPEND both layers/affine_sparse.c)
