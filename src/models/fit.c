@@ -89,10 +89,12 @@ static mlc_status train(const mlc_kind *kind, const mlc_fit *fit, mlc_error *err
     const size_t width = mlc_max(fit->engine ? mlc_engine_width(fit->engine) : 0,
                                  fit->judge ? mlc_engine_width(fit->judge) : 0);
     MLC_TRY(mlc_blas_reserve(width, error));
-    const mlc_status status = fit->training->solver ? solve(fit, error)
-                              : fit->training->method == MLC_BY_DESCENT
-                                  ? mlc_descend(fit, error)
-                                  : mlc_fit_by_lbfgs(fit, !kind->takes_layers, error);
+    mlc_status status = fit->training->solver ? solve(fit, error)
+                        : fit->training->method == MLC_BY_DESCENT
+                            ? mlc_descend(fit, error)
+                            : mlc_fit_by_lbfgs(fit, !kind->takes_layers, error);
+    if (!status && kind->review)
+        status = kind->review(fit, error);
     mlc_blas_release(width);
     if (!status && kind->conclude)
         kind->conclude(fit);

@@ -17,7 +17,8 @@ enum { PART_SIZE = 32768, PIECE_SIZE = 512 };
 
 const mlc_option mlc_update_options[] = {
     MLC_NUMBER(mlc_update, learning_rate, "auto", "(0, inf) auto",
-               "The size of a step; auto is 0.001 for rmsprop, adam and adamw, otherwise 0.01."),
+               "The size of a step; auto is 0.001 for rmsprop, adam and adamw, otherwise 0.01; "
+               "adaline takes it from the rows."),
     MLC_TEXT(mlc_update, schedule, "constant", "The name of a schedule for the rate."),
     MLC_INTEGER(mlc_update, warmup_steps, "0", "[0, inf)",
                 "Updates over which the rate first rises in a straight line."),
@@ -50,9 +51,9 @@ mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_op
                                &update->plan.curve, &update->plan.settings, error));
     update->schedule = mlc_text_of(update->plan.curve->name);
     update->plan.warmup_steps = update->warmup_steps;
-    update->rate_needs_unit =
-        update->learning_rate == MLC_WORD && ((const mlc_rule *)rule)->normalizes;
-    if (update->learning_rate == MLC_WORD)
+    update->rate_is_auto = update->learning_rate == MLC_WORD;
+    update->rate_needs_unit = update->rate_is_auto && ((const mlc_rule *)rule)->normalizes;
+    if (update->rate_is_auto)
         update->learning_rate = ((const mlc_rule *)rule)->learning_rate;
     return MLC_OK;
 }

@@ -13,6 +13,7 @@ typedef struct {
     int64_t warmup_steps;
     mlc_schedule plan;
     double learning_rate, clip_norm;
+    bool rate_is_auto;
     bool rate_needs_unit; /* it is the default of a rule that normalises */
 } mlc_update;
 

@@ -14,6 +14,12 @@ static const double auto_tolerance = 1e-4;
  * fit would end at `ruined` times it. */
 static const double runaway = 1e8, ruined = 100;
 
+/* A rate that follows from the curvature is the fastest that is safe, and so a noisy one. It is cut
+ * CUTS times: whenever the loss stops falling, and at the latest in the run's last LATE_PARTS-ths.
+ */
+enum { CUTS = 3, LATE_PARTS = 20 };
+static const double cut = 0.25;
+
 /* The multiplications between two calls of the callback, and in a stint of the pacer. Steps so
  * large that a stint has fewer than FEWEST_PACED of them always repay their threads. */
 enum { PROGRESS_COST = 1000000000, STINT_COST = 100000000, FEWEST_PACED = 16 };
@@ -22,13 +28,13 @@ typedef struct {
     const mlc_fit *fit;
     mlc_monitor monitor;
     mlc_pacer pacer;
-    size_t batch_size, progress_every;
+    size_t batch_size, per_epoch, progress_every;
     mlc_penalty penalty;
     void *start, *checkpoint;       /* the values as this call and this epoch began */
     double loss_sum, penalty_value; /* over this epoch's rows so far, and as it began */
     bool is_first_call;
     double lowest_loss, tolerance;
-    int64_t idle_epochs, most_idle_epochs;
+    int64_t idle_epochs, most_idle_epochs, cuts_left;
 } descent;
 
 static int64_t epochs_for(size_t updates, size_t per_epoch, int64_t at_least) {
@@ -41,6 +47,32 @@ static size_t count_batches(const mlc_rows *rows, size_t batch_size) {
     for (mlc_rows *chunk = NULL; batch_size < rows->count && mlc_rows_next(rows, &chunk);)
         count += mlc_divide_up(chunk->count, batch_size);
     return mlc_max(count, 1);
+}
+
+/* Momentum lengthens steps about tenfold. Partial fits have no end at which to calm down, so they
+ * keep the noise low throughout: it adds rate * curvature / (2 * batch_size) of the loss. */
+static double rate_for_curvature(const descent *self) {
+    const mlc_learner *learner = self->fit->learner;
+    const mlc_rule *rule = learner->stepper.rule;
+    if (rule->normalizes)
+        return 10 * rule->learning_rate / sqrt(learner->curvature);
+    const double share = self->fit->is_partial ? fmin(0.5, (double)self->batch_size / 32) : 1;
+    return share * (rule->is_plain ? 1 : 0.1) / learner->curvature;
+}
+
+static void set_rate(descent *self) {
+    const mlc_fit *fit = self->fit;
+    mlc_learner *learner = fit->learner;
+    mlc_update *update = &learner->stepper.update;
+    if (update->rate_needs_unit && learner->rate_unit > 0)
+        update->learning_rate *= learner->rate_unit;
+    if (!update->rate_is_auto || learner->curvature == 0)
+        return;
+    update->learning_rate = rate_for_curvature(self);
+    if (!mlc_text_is(update->schedule, "constant"))
+        return;
+    self->cuts_left = CUTS;
+    self->most_idle_epochs = epochs_for(AUTO_IDLE_UPDATES, self->per_epoch, 1);
 }
 
 static void set_pace(descent *self) {
@@ -64,6 +96,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     *self = (descent){
         .fit = fit,
         .batch_size = batch_size,
+        .per_epoch = per_epoch,
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
         .is_first_call = learner->epochs == 0,
         .lowest_loss = INFINITY,
@@ -83,8 +116,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
     MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
                                   graph->precision, error));
 
-    if (training->update.rate_needs_unit && learner->rate_unit > 0)
-        learner->stepper.update.learning_rate *= learner->rate_unit;
+    set_rate(self);
     learner->stepper.horizon = mlc_product((size_t)epochs, per_epoch);
     learner->weight_seen += fit->rows->total_weight;
     self->penalty = mlc_training_penalty(training, graph, learner->weight_seen, fit->is_partial);
@@ -192,6 +224,23 @@ static bool has_converged(descent *self) {
     return self->tolerance > 0 && ++self->idle_epochs >= self->most_idle_epochs;
 }
 
+static mlc_stop decide(descent *self) {
+    const mlc_progress *progress = &self->monitor.progress;
+    const int64_t left = progress->epochs - progress->epoch;
+    const bool is_idle = has_converged(self);
+    if (is_idle && !self->cuts_left)
+        return MLC_STOP_CONVERGED;
+    if (!left)
+        return MLC_STOP_OUT_OF_EPOCHS;
+    if (self->cuts_left &&
+        (is_idle || left <= self->cuts_left * (1 + progress->epochs / LATE_PARTS))) {
+        self->fit->learner->stepper.update.learning_rate *= cut;
+        self->cuts_left--;
+        self->idle_epochs = 0;
+    }
+    return MLC_STOP_NONE;
+}
+
 static mlc_status give_up(const descent *self, mlc_error *error) {
     mlc_learner *learner = self->fit->learner;
     memcpy(learner->graph.values, self->checkpoint, mlc_graph_bytes(&learner->graph));
@@ -213,10 +262,8 @@ static mlc_status run(descent *self, mlc_error *error) {
             return give_up(self, error);
         if (!*stop)
             MLC_TRY(mlc_monitor_end_epoch(&self->monitor, error));
-        if (!*stop && has_converged(self))
-            *stop = MLC_STOP_CONVERGED;
-        if (!*stop && self->monitor.progress.epoch == self->monitor.progress.epochs)
-            *stop = MLC_STOP_OUT_OF_EPOCHS;
+        if (!*stop)
+            *stop = decide(self);
     }
     const bool is_final =
         !fit->is_partial && !self->monitor.patience && *stop != MLC_STOP_CANCELLED;

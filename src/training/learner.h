@@ -42,6 +42,8 @@ typedef struct {
     double starting_loss;     /* the measure of divergence */
     double rate_unit;         /* if not 0, multiplies learning_rate=auto in rules that divide by the
                                  gradient's size */
+    double curvature;         /* if not 0, a bound on that of a batch's objective, from which
+         learning_rate=auto follows */
 } mlc_learner;
 
 /* Whether the last layer's activation is the loss's own link. The loss then gets the logits, from

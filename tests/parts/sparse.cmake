@@ -1,1 +1,3 @@
 mlcore_test(layers/sparse VARIANTS)
+mlcore_test(models/perceptron VARIANTS)
+mlcore_test(models/adaline)
