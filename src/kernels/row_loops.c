@@ -3,7 +3,7 @@
 
 #include "kernels/vector.h"
 
-enum { ROWS_AHEAD = 16 };
+enum { ROWS_AHEAD = 16, TOGETHER = 4 };
 
 VEC_INLINE vec load_row(mlc_row_view x, size_t row, size_t column) {
     return vec_load(x.data + row * x.stride + column, x.columns - column);
@@ -48,6 +48,38 @@ static void pack(mlc_block target, mlc_row_view x, const double *shift, const do
         if (left)
             vec_store(to + tail, LANES,
                       (vec_load(from + tail, left) - last_shift) * last_scale * row_factor);
+    }
+}
+
+/* A few rows go together, and the first of them stands in for any that are missing. */
+static void project(double *r, mlc_row_view x, const double *shift, const double *w) {
+    for (size_t i = 0; i < x.rows; i += TOGETHER) {
+        vec sums[TOGETHER] = {0};
+        for (size_t j = 0; j < x.columns; j += LANES) {
+            const vec centre = vec_load(shift + j, x.columns - j);
+            const vec factor = vec_load(w + j, x.columns - j);
+#pragma GCC unroll 4
+            for (size_t k = 0; k < TOGETHER; k++)
+                sums[k] =
+                    vec_fma(load_row(x, i + k < x.rows ? i + k : i, j) - centre, factor, sums[k]);
+        }
+#pragma GCC unroll 4
+        for (size_t k = 0; k < TOGETHER; k++)
+            if (i + k < x.rows)
+                r[i + k] = vec_sum(sums[k]);
+    }
+}
+
+static void accumulate(double *sums, mlc_row_view x, const double *shift, const double *r) {
+    for (size_t j = 0; j < x.columns; j += LANES) {
+        const vec centre = vec_load(shift + j, x.columns - j);
+        vec parts[TOGETHER] = {0};
+        for (size_t i = 0; i < x.rows; i += TOGETHER)
+#pragma GCC unroll 4
+            for (size_t k = 0; k < TOGETHER; k++)
+                if (i + k < x.rows)
+                    parts[k] = vec_fma(load_row(x, i + k, j) - centre, vec_all(r[i + k]), parts[k]);
+        vec_add_to(sums + j, x.columns - j, (parts[0] + parts[1]) + (parts[2] + parts[3]));
     }
 }
 
@@ -156,6 +188,8 @@ static void correlate(mlc_pairs sums, mlc_row_view x, const double *scale, mlc_p
 const mlc_row_loops MLC_VARIANT(mlc_row_loops) = {
     .summarize = summarize,
     .pack = pack,
+    .project = project,
+    .accumulate = accumulate,
     .subtract_fit = subtract_fit,
     .multiply = multiply,
     .correlate = correlate,

@@ -29,6 +29,12 @@ typedef struct {
     void (*pack)(mlc_block target, mlc_row_view x, const double *shift, const double *scale,
                  const double *factor);
 
+    /* r[i] = sum_j (x[i][j] - shift[j]) w[j] */
+    void (*project)(double *r, mlc_row_view x, const double *shift, const double *w);
+
+    /* sums[j] += sum_i (x[i][j] - shift[j]) r[i] */
+    void (*accumulate)(double *sums, mlc_row_view x, const double *shift, const double *r);
+
     /* The rest work in double-double, and `scale` holds powers of two or zeros. */
 
     /* r[i] -= v[0] + sum_j x[i][j] scale[j] v[1 + j] */

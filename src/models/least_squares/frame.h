@@ -1,4 +1,4 @@
-/* The frame in which a least-squares problem is solved. The solvers see the matrix
+/* The frame in which a regression is solved. The solvers see the matrix
  *
  *     A = sqrt(weight) * [ 1 | x - shift | y - shift ] * scale,
  *
@@ -9,10 +9,18 @@
  * A solution v[size] is scaled but not shifted: y scale = v[0] + sum_j x[j] scale[j] v[j]. */
 #pragma once
 
-#include "base/memory.h"
-#include "kernels/lapack.h"
 #include "kernels/row_loops.h"
-#include "models/least_squares/least_squares.h"
+#include "layers/loss.h"
+#include "layers/pipeline.h"
+
+typedef struct {
+    const mlc_rows *source;
+    const mlc_pipeline *inputs;
+    size_t rows, columns, targets; /* none is 0; `columns` are those after the transforms */
+    const mlc_criterion *criterion;
+    bool intercept;
+    double l1, l2;
+} mlc_regression;
 
 typedef struct {
     const mlc_regression *problem;
@@ -21,47 +29,90 @@ typedef struct {
     size_t threads;
     size_t first_target, targets; /* those being solved for */
     size_t size, width;           /* 1 + columns, and that + targets */
+    double root_scale;            /* multiplies every sqrt(weight), and sqrt(l2) */
+    bool is_sparse;               /* passes bring the rows' entries; may be turned off */
 
     /* From the survey. */
     double *shift, *scale; /* [width] */
-    double root_scale;     /* multiplies every sqrt(weight), and sqrt(l2) */
-    size_t constant_columns;
+    size_t *entries;       /* [size], for sparse rows: how many each column has */
+    size_t all_entries, constant_columns;
     bool saw_all_rows;
+
+    /* In a frame that is narrowed to some columns, and otherwise NULL. */
+    const size_t *chosen; /* [size]: each one's place in the whole frame */
+    const size_t *places; /* the other way round; 0 for those left out */
 } mlc_frame;
 
-/* What a solver yields, in the frame's units. */
+/* What a solver yields, in the frame's units. Start from zeros. */
 typedef struct {
-    double *v;              /* [targets][size] */
-    double *squared_errors; /* [targets] */
-    size_t rank;
+    double *v;       /* [targets][size] */
+    double *misfits; /* [targets]: the weighted squared errors, or twice the sum of another loss */
+
+    /* From a direct solver. */
+    size_t rank; /* of the centred columns (with the ridge rows, if l2 > 0) */
+    /* An estimate for the same columns, scaled to length 1 unless there are fewer rows than
+     * unknowns. */
     double condition;
+    mlc_columns triangle; /* R[size][size], with R^T R the Gram matrix, if that is regular */
+
+    /* From the others. */
+    size_t iterations;
+    bool gave_up;
 } mlc_solution;
 
-/* Some consecutive rows, as the caller gave them. */
+/* Some consecutive rows. */
 typedef struct {
-    mlc_row_view x, y;
-    const double *weights;
-    bool in_place;
+    size_t first, count;   /* among all rows */
+    mlc_row_view x, y;     /* as the user gave them; the rows of x are absent if they are... */
+    mlc_sparse sparse;     /* ...these, */
+    mlc_picks picks;       /* at these places */
+    const double *weights; /* times root_scale^2; NULL for all ones */
+    size_t following;      /* the rows that lie next after x, and are worth fetching */
 } mlc_frame_rows;
+
+static inline double mlc_frame_weight(const mlc_frame_rows *rows, size_t i) {
+    return rows->weights ? rows->weights[i] : 1;
+}
+
+/* An entry of A, but for the weight. */
+static inline double mlc_frame_target(const mlc_frame *frame, const mlc_frame_rows *rows, size_t i,
+                                      size_t target) {
+    const size_t j = frame->size + target;
+    return (rows->y.data[i * rows->y.stride + target] - frame->shift[j]) * frame->scale[j];
+}
 
 /* Sets the shifts and scales, from a sample of the rows if that may do. MLC_ERROR_DATA: a value in
  * those rows is not finite. */
 mlc_status mlc_frame_survey(mlc_frame *frame, bool sample, mlc_error *error);
 
-/* `scratch` comes from mlc_frame_scratch for at least `count` rows. */
-mlc_frame_rows mlc_frame_read(const mlc_frame *frame, size_t first, size_t count, void *scratch);
-void *mlc_frame_scratch(const mlc_frame *frame, mlc_arena *arena, size_t count);
+/* The frame of one target and of the columns chosen[size], of which the first is 0. It serves
+ * mlc_frame_pack and triangle.h. Check arena->failed afterwards. */
+mlc_frame mlc_frame_narrow(const mlc_frame *frame, size_t target, const size_t *chosen, size_t size,
+                           mlc_arena *arena);
+
+/* Whether a column has entries in most rows. Shifting it then costs little. Shifting the others can
+ * be put off: their means are small beside their spreads, so no digits are lost. */
+static inline bool mlc_frame_is_full(const mlc_frame *frame, size_t column) {
+    return !frame->is_sparse || 2 * frame->entries[column] > frame->problem->rows;
+}
 
 /* roots[rows] = sqrt(weight), scaled. */
-void mlc_frame_roots(const mlc_frame *frame, const mlc_frame_rows *rows, double *roots);
+void mlc_frame_roots(const mlc_frame_rows *rows, double *roots);
 
-/* Writes these rows of A as the columns of target[width][rows], which needs a cache line to spare
- * at its end, and their roots too. */
+/* Writes these dense rows of A as the columns of target[width][rows], which needs a cache line to
+ * spare at its end, and their roots too. */
 void mlc_frame_pack(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_columns target,
                     double *roots);
 
-/* The penalty is sum_j mlc_frame_penalty(j) v[j]^2. It also holds v[j] at 0 where the scale is. */
+/* v[size] = the solution that `shifted` is for the columns of A. The second adds it, less the shift
+ * of the target. */
+void mlc_frame_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v);
+void mlc_frame_add_shifted(const mlc_frame *frame, const double *shifted, double *v);
+
+/* Twice the objective is the misfit + sum_j (penalty v[j]^2 + 2 l1 |v[j]|). The first also holds
+ * v[j] at 0 where the scale is. */
 double mlc_frame_penalty(const mlc_frame *frame, size_t column);
+double mlc_frame_l1(const mlc_frame *frame, size_t column, size_t target);
 
 /* The relative error that rounding can leave in a column of a factorisation. */
 double mlc_frame_rounding(const mlc_frame *frame);
@@ -76,7 +127,14 @@ double mlc_frame_noise(const mlc_frame *frame, size_t column, double length, dou
 /* How many threads should share `work` multiply-adds, if each needs `doubles` of its own. */
 size_t mlc_frame_parts(const mlc_frame *frame, double work, size_t doubles);
 
+/* The values of x in a row, on average. */
+double mlc_frame_row_length(const mlc_frame *frame);
+
+/* The multiply-adds that take as long as fetching one value from memory, and as following one entry
+ * of a sparse row. */
+enum { MLC_WORK_PER_VALUE = 8, MLC_WORK_PER_ENTRY = 48 };
+
 /* The power of two that brings a positive `size` into [1, 2). */
 double mlc_scale_for(double size);
 
-#define MLC_NO_ROOM_TO_SOLVE(error) MLC_OUT_OF_MEMORY(error, "the least-squares solver")
+#define MLC_NO_ROOM_TO_SOLVE(error) MLC_OUT_OF_MEMORY(error, "the linear solver")

@@ -1,11 +1,10 @@
 /* Iterative refinement: when to start, what to measure and when to stop. */
 #include "models/least_squares/refine.h"
 
-#include "base/size.h"
+#include "models/least_squares/sparse.h"
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 enum { MOST_STEPS = 16 };
 
@@ -30,21 +29,6 @@ bool mlc_should_refine(const mlc_frame *frame, mlc_trust trust) {
            trust.condition * trust.condition * (1 + trust.offset) > HARMLESS_GROWTH;
 }
 
-static void add_shifted(const mlc_frame *frame, const double *shifted, double *v) {
-    double intercept = shifted[0];
-    for (size_t j = 1; j < frame->size; j++) {
-        intercept -= frame->shift[j] * frame->scale[j] * shifted[j];
-        v[j] += shifted[j];
-    }
-    v[0] += intercept;
-}
-
-void mlc_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v) {
-    memset(v, 0, frame->size * sizeof *v);
-    v[0] = frame->shift[frame->size + target] * frame->scale[frame->size + target];
-    add_shifted(frame, shifted, v);
-}
-
 bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
                 const double *correction, double *v) {
     const double step = mlc_length(correction + 1, frame->size - 1);
@@ -53,7 +37,7 @@ bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
         state->done = true;
         return false;
     }
-    add_shifted(frame, correction, v);
+    mlc_frame_add_shifted(frame, correction, v);
 
     /* Every coefficient should be right to its last bit, but those that are nearly zero. */
     double smallest = frame->problem->intercept ? fabs(v[0]) / (1 + trust.offset) : INFINITY;
@@ -75,12 +59,19 @@ void mlc_residuals(const mlc_frame *frame, const mlc_frame_rows *rows, size_t ta
         r.high[i] = rows->y.data[i * rows->y.stride + target] * scale;
         r.low[i] = 0;
     }
-    frame->loops->subtract_fit(r, rows->x, frame->scale + 1, v);
+    if (frame->is_sparse)
+        mlc_sparse_subtract_fit(frame, rows, v, r);
+    else
+        frame->loops->subtract_fit(r, rows->x, frame->scale + 1, v);
 }
 
-void mlc_correlate(const mlc_frame *frame, mlc_row_view x, mlc_pairs r, mlc_pairs sums) {
+void mlc_correlate(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_pairs r,
+                   mlc_pairs sums) {
+    const mlc_row_view x = rows->x;
     frame->loops->correlate(sums, (mlc_row_view){frame->scale, 0, x.rows, 1}, NULL, r);
-    for (size_t i = 0; i < x.rows; i += CORRELATED_ROWS) {
+    if (frame->is_sparse)
+        mlc_sparse_correlate(frame, rows, r, sums);
+    for (size_t i = 0; !frame->is_sparse && i < x.rows; i += CORRELATED_ROWS) {
         const mlc_row_view some = {x.data + i * x.stride, x.stride,
                                    mlc_min(CORRELATED_ROWS, x.rows - i), x.columns};
         frame->loops->correlate(mlc_pairs_from(sums, 1), some, frame->scale + 1,

@@ -26,9 +26,6 @@ bool mlc_cholesky_will_do(const mlc_frame *frame, mlc_trust trust);
 /* False where refinement would be both slow and of little use. */
 bool mlc_should_refine(const mlc_frame *frame, mlc_trust trust);
 
-/* v[size] = the solution that `shifted` is for the columns of A. */
-void mlc_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v);
-
 /* Adds a correction for the columns of A to v, and decides whether it is the last. False if it was
  * refused, being no smaller than the one before. */
 bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
@@ -39,7 +36,7 @@ void mlc_residuals(const mlc_frame *frame, const mlc_frame_rows *rows, size_t ta
                    const double *v, mlc_pairs r);
 
 /* sums[size] += [1 | x scale]^T r. */
-void mlc_correlate(const mlc_frame *frame, mlc_row_view x, mlc_pairs r, mlc_pairs sums);
+void mlc_correlate(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_pairs r, mlc_pairs sums);
 
 /* Turns such sums into those for [1 | x - shift] scale, rounded in sums.high. */
 void mlc_shift_sums(const mlc_frame *frame, mlc_pairs sums);

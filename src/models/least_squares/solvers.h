@@ -1,4 +1,4 @@
-/* The two solvers. Each works on the shorter side of the matrix, and surveys the frame itself. */
+/* The solvers. The two direct ones work on the shorter side of the matrix. */
 #pragma once
 
 #include "models/least_squares/frame.h"
@@ -12,3 +12,8 @@ mlc_status mlc_solve_tall(mlc_frame *frame, mlc_solution *solution, mlc_error *e
 
 /* For fewer. */
 mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *error);
+
+/* For sparse rows of any shape. It gives up on a target after `most_steps`. */
+enum { MLC_UNTIL_DONE = 0 };
+mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_solution *solution,
+                                 mlc_error *error);

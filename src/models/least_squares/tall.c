@@ -4,10 +4,9 @@
  * and R v = Z solves the problem. Cholesky does that if refinement can repair its errors, and QR
  * otherwise. Because the ones come first, R without its first row and column is the triangle of
  * the exactly centred columns, however rough the shifts were. */
-#include "base/pool.h"
-#include "base/size.h"
 #include "kernels/gram.h"
 #include "models/least_squares/basis.h"
+#include "models/least_squares/pass.h"
 #include "models/least_squares/refine.h"
 #include "models/least_squares/solvers.h"
 #include "models/least_squares/triangle.h"
@@ -20,6 +19,9 @@ enum { BLOCK_ROWS = 64 };
 /* The Gram matrix gives the squared error as a difference. Below this part of the targets' own sum
  * of squares, too few of its digits are left. */
 static const double least_visible_error = 1e-9;
+
+/* The multiply-adds of some hundredths of a second. */
+static const double slow_work = 2e9;
 
 typedef struct {
     mlc_frame *frame;
@@ -75,6 +77,7 @@ static bool factor_gram(solver *self) {
 
 static mlc_status factor_by_qr(solver *self, mlc_error *error) {
     mlc_frame *frame = self->frame;
+    frame->is_sparse = false;
     MLC_TRY(mlc_frame_survey(frame, false, error));
     memset(self->triangle.data, 0, frame->width * self->triangle.stride * sizeof(double));
     MLC_TRY(mlc_reduce_by_qr(frame, self->triangle, error));
@@ -95,7 +98,6 @@ static mlc_status factor_by_qr(solver *self, mlc_error *error) {
 typedef struct {
     mlc_pairs sums;         /* [targets][size] */
     double *squared_errors; /* [targets] */
-    void *scratch;
 } tally;
 
 typedef struct {
@@ -103,40 +105,34 @@ typedef struct {
     const double *v;
     mlc_refinement *states; /* [targets] */
     tally *tallies;
-} pass;
+} measurement;
 
-static void measure_part(void *context, size_t part, size_t parts) {
-    const pass *job = context;
+static void measure(void *context, size_t part, const mlc_frame_rows *rows) {
+    const measurement *job = context;
     const mlc_frame *frame = job->frame;
     const tally *own = &job->tallies[part];
-    const size_t size = frame->size;
-    memset(own->sums.high, 0, frame->targets * size * sizeof(double));
-    memset(own->sums.low, 0, frame->targets * size * sizeof(double));
-    memset(own->squared_errors, 0, frame->targets * sizeof(double));
-
-    double high[BLOCK_ROWS], low[BLOCK_ROWS], plain[BLOCK_ROWS], weights[BLOCK_ROWS];
+    double high[BLOCK_ROWS], low[BLOCK_ROWS], plain[BLOCK_ROWS];
     const mlc_pairs r = {high, low};
-    const mlc_range range = mlc_cut(frame->problem->rows, BLOCK_ROWS, part, parts);
-    for (size_t first = range.begin; first < range.end; first += BLOCK_ROWS) {
-        const size_t count = mlc_min(BLOCK_ROWS, range.end - first);
-        const mlc_frame_rows rows = mlc_frame_read(frame, first, count, own->scratch);
-        for (size_t i = 0; rows.weights && i < count; i++)
-            weights[i] = rows.weights[i] * frame->root_scale * frame->root_scale;
-        for (size_t t = 0; t < frame->targets; t++) {
-            if (job->states[t].done)
-                continue;
-            mlc_residuals(frame, &rows, t, job->v + t * size, r);
-            memcpy(plain, high, count * sizeof *high);
-            if (rows.weights)
-                frame->loops->multiply(r, weights, count);
-            own->squared_errors[t] += mlc_dot(plain, high, count);
-            mlc_correlate(frame, rows.x, r, mlc_pairs_from(own->sums, t * size));
-        }
+    for (size_t t = 0; t < frame->targets; t++) {
+        if (job->states[t].done)
+            continue;
+        mlc_residuals(frame, rows, t, job->v + t * frame->size, r);
+        memcpy(plain, high, rows->count * sizeof *high);
+        if (rows->weights)
+            frame->loops->multiply(r, rows->weights, rows->count);
+        own->squared_errors[t] += mlc_dot(plain, high, rows->count);
+        mlc_correlate(frame, rows, r, mlc_pairs_from(own->sums, t * frame->size));
     }
 }
 
+static void clear(const mlc_frame *frame, const tally *own) {
+    memset(own->sums.high, 0, frame->targets * frame->size * sizeof(double));
+    memset(own->sums.low, 0, frame->targets * frame->size * sizeof(double));
+    memset(own->squared_errors, 0, frame->targets * sizeof(double));
+}
+
 /* Adds one target's sums of every part to those of the first. */
-static void merge(const pass *job, size_t parts, size_t target) {
+static void merge(const measurement *job, size_t parts, size_t target) {
     const mlc_frame *frame = job->frame;
     const size_t at = target * frame->size;
     const mlc_pairs sums = mlc_pairs_from(job->tallies->sums, at);
@@ -171,20 +167,22 @@ static double correct(const solver *self, mlc_refinement *state, double *gradien
 static mlc_status refine(const solver *self, mlc_solution *solution, mlc_error *error) {
     const mlc_frame *frame = self->frame;
     const size_t size = frame->size, targets = frame->targets;
-    const double work = (double)frame->problem->rows * (double)(size * targets) * MLC_REFINING_WORK;
-    const size_t parts = mlc_frame_parts(frame, work, size * (2 * targets + BLOCK_ROWS));
+    const double work = (1 + mlc_frame_row_length(frame)) * (double)targets * MLC_REFINING_WORK;
     mlc_arena *arena = frame->arena;
-    pass job = {frame, solution->v, mlc_take(arena, targets, sizeof(mlc_refinement)),
-                mlc_take(arena, parts, sizeof(tally))};
+    const mlc_pass pass = mlc_pass_plan(frame, BLOCK_ROWS, work, 2 * size * targets, arena);
+    const size_t parts = pass.parts;
+    measurement job = {frame, solution->v, mlc_take(arena, targets, sizeof(mlc_refinement)),
+                       mlc_take(arena, parts, sizeof(tally))};
     for (size_t part = 0; part < parts && !arena->failed; part++)
         job.tallies[part] =
-            (tally){mlc_take_pairs(arena, targets * size), mlc_take_doubles(arena, targets),
-                    mlc_frame_scratch(frame, arena, mlc_min(BLOCK_ROWS, frame->problem->rows))};
+            (tally){mlc_take_pairs(arena, targets * size), mlc_take_doubles(arena, targets)};
     if (arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
 
     for (size_t left = targets; left > 0;) {
-        mlc_parallel(parts, measure_part, &job);
+        for (size_t part = 0; part < parts; part++)
+            clear(frame, &job.tallies[part]);
+        MLC_TRY(mlc_pass_run(&pass, measure, &job, error));
         for (size_t t = 0; t < targets; t++) {
             if (job.states[t].done)
                 continue;
@@ -192,7 +190,7 @@ static mlc_status refine(const solver *self, mlc_solution *solution, mlc_error *
             merge(&job, parts, t);
             mlc_shift_sums(frame, sums);
             const double fall = correct(self, &job.states[t], sums.high, solution->v + t * size);
-            solution->squared_errors[t] = fmax(0, job.tallies->squared_errors[t] - fall);
+            solution->misfits[t] = fmax(0, job.tallies->squared_errors[t] - fall);
             left -= job.states[t].done;
         }
     }
@@ -215,11 +213,26 @@ static bool solve_target(const solver *self, size_t target, mlc_solution *soluti
         memcpy(step, z, size * sizeof *z);
         mlc_triangle_solve(self->triangle, MLC_PLAIN, size, step);
     }
-    mlc_unshift(frame, target, step, solution->v + target * size);
+    mlc_frame_unshift(frame, target, step, solution->v + target * size);
     for (size_t j = 0; j < size; j++)
         squared_error -= mlc_frame_penalty(frame, j) * step[j] * step[j];
-    solution->squared_errors[target] = squared_error;
+    solution->misfits[target] = squared_error;
     return squared_error >= least_visible_error * total;
+}
+
+/* QR would treat sparse rows as dense. Where that is slow, iteration gets as much time first. */
+static mlc_status try_to_iterate(mlc_frame *frame, mlc_solution *solution, bool *done,
+                                 mlc_error *error) {
+    const double row_work = MLC_QR_WORK * (double)frame->width * (double)frame->width;
+    if (!frame->is_sparse || row_work * (double)frame->problem->rows < slow_work)
+        return MLC_OK;
+    const double step_work = (1 + mlc_frame_row_length(frame)) * MLC_WORK_PER_ENTRY;
+    const size_t steps = 1 + (size_t)(row_work / step_work) / frame->targets;
+    mlc_solution trial = *solution;
+    MLC_TRY(mlc_solve_iteratively(frame, steps, &trial, error));
+    if ((*done = !trial.gave_up))
+        *solution = trial;
+    return MLC_OK;
 }
 
 mlc_status mlc_solve_tall(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
@@ -235,15 +248,22 @@ mlc_status mlc_solve_tall(mlc_frame *frame, mlc_solution *solution, mlc_error *e
         return MLC_NO_ROOM_TO_SOLVE(error);
 
     MLC_TRY(mlc_frame_survey(frame, true, error));
-    MLC_TRY(mlc_reduce_to_gram(frame, self.triangle, error));
+    MLC_TRY(mlc_reduce_to_gram(frame, NULL, self.triangle, error));
     const bool by_cholesky = factor_gram(&self);
-    if (!by_cholesky)
+    if (!by_cholesky) {
+        bool done = false;
+        MLC_TRY(try_to_iterate(frame, solution, &done, error));
+        if (done)
+            return MLC_OK;
         MLC_TRY(factor_by_qr(&self, error));
+    }
 
     /* The penalty that pins a constant column makes it look independent. */
     const size_t pinned = frame->problem->l2 > 0 ? 0 : frame->constant_columns;
     solution->rank = (self.rank_in_doubt ? self.basis.rank : size) - 1 - pinned;
     solution->condition = self.condition;
+    if (!self.rank_in_doubt && !pinned)
+        solution->triangle = self.triangle;
 
     bool finished = by_cholesky && !mlc_should_refine(frame, self.trust);
     for (size_t t = 0; t < frame->targets; t++)

@@ -2,10 +2,10 @@
  * them into a triangle of its own; the triangles are then merged in order. */
 #include "models/least_squares/triangle.h"
 
-#include "base/pool.h"
 #include "base/random.h"
-#include "base/size.h"
 #include "kernels/gram.h"
+#include "models/least_squares/pass.h"
+#include "models/least_squares/sparse.h"
 
 #include <math.h>
 
@@ -21,82 +21,119 @@ typedef struct {
     mlc_columns block;      /* [width][block_rows] */
     mlc_columns transposed; /* [block_rows][width], for QR */
     double *roots, *work;
-    void *scratch;
+    double *weights, *y;  /* [block_rows], for reweighing */
+    mlc_sparse_list list; /* takes the place of `block` for sparse rows */
 } workspace;
 
 typedef struct {
     const mlc_frame *frame;
     bool by_qr;
-    size_t block_rows;
+    const mlc_reweighing *reweighing;
     workspace *spaces;
 } reduction;
 
-static void reduce_part(void *context, size_t part, size_t parts) {
+static void reduce_rows(void *context, size_t part, const mlc_frame_rows *given) {
     const reduction *job = context;
     const mlc_frame *frame = job->frame;
     const workspace *space = &job->spaces[part];
-    const mlc_range range = mlc_cut(frame->problem->rows, 1, part, parts);
-    for (size_t first = range.begin; first < range.end; first += job->block_rows) {
-        const size_t count = mlc_min(job->block_rows, range.end - first);
-        const mlc_frame_rows rows = mlc_frame_read(frame, first, count, space->scratch);
-        mlc_frame_pack(frame, &rows, space->block, space->roots);
-        if (job->by_qr) {
-            mlc_transpose(space->transposed, space->block, frame->width, count);
-            mlc_qr_append(space->triangle, frame->width, space->transposed, count, space->work);
-        } else {
-            mlc_row_view coming = rows.x;
-            coming.rows = rows.in_place ? mlc_min(count, range.end - first - count) : 0;
-            coming.data += coming.rows ? count * coming.stride : 0;
-            mlc_gram_add_block(space->triangle, space->block, frame->width, count, coming);
-        }
+    mlc_frame_rows rows = *given;
+    if (job->reweighing) {
+        job->reweighing->run(job->reweighing->context, part, given, space->weights, space->y);
+        rows.weights = space->weights;
+        rows.y = (mlc_row_view){space->y, 1, rows.count, 1};
+    }
+    if (frame->is_sparse) {
+        mlc_sparse_add_gram(frame, &space->list, &rows, space->triangle);
+        return;
+    }
+    mlc_frame_pack(frame, &rows, space->block, space->roots);
+    if (job->by_qr) {
+        mlc_transpose(space->transposed, space->block, frame->width, rows.count);
+        mlc_qr_append(space->triangle, frame->width, space->transposed, rows.count, space->work);
+    } else {
+        mlc_row_view coming = rows.x;
+        coming.rows = frame->chosen ? 0 : mlc_min(rows.count, rows.following);
+        coming.data += coming.rows ? rows.count * coming.stride : 0;
+        mlc_gram_add_block(space->triangle, space->block, frame->width, rows.count, coming);
     }
 }
 
-static mlc_status reduce(const mlc_frame *frame, bool by_qr, mlc_columns result, mlc_error *error) {
-    const size_t width = frame->width, rows = frame->problem->rows;
-    const size_t block_rows = mlc_min(rows, by_qr ? QR_BLOCK_ROWS : mlc_gram_depth(width));
-    const double padded = (double)(width + MLC_LINE);
-    const double work = (double)rows * padded * padded * (by_qr ? 4 : 0.5);
-    const size_t parts = mlc_frame_parts(frame, work, width * (width + 2 * block_rows));
+static void plan_space(workspace *space, const reduction *job, size_t block_rows,
+                       mlc_arena *arena) {
+    const size_t width = job->frame->width;
+    if (job->frame->is_sparse) {
+        space->list = mlc_sparse_list_plan(job->frame, arena);
+    } else {
+        space->block = mlc_take_columns(arena, width, block_rows);
+        space->roots = mlc_take_doubles(arena, block_rows);
+    }
+    if (job->reweighing) {
+        space->weights = mlc_take_doubles(arena, block_rows);
+        space->y = mlc_take_doubles(arena, block_rows);
+    }
+    if (job->by_qr) {
+        space->transposed = mlc_take_columns(arena, block_rows, width);
+        space->work = mlc_take_doubles(arena, mlc_qr_work(width));
+    }
+}
 
-    mlc_arena arena = {0};
-    reduction job = {frame, by_qr, block_rows, mlc_take(&arena, parts, sizeof(workspace))};
-    for (size_t part = 0; part < parts && !arena.failed; part++) {
-        workspace *space = &job.spaces[part];
+static double row_work(const reduction *job) {
+    const mlc_frame *frame = job->frame;
+    const double padded = (double)(frame->width + MLC_LINE);
+    const double listed = fmin(mlc_frame_row_length(frame) + 2, padded);
+    return (job->reweighing ? job->reweighing->row_work : 0) +
+           (frame->is_sparse ? listed * listed * MLC_WORK_PER_ENTRY / 2
+                             : padded * padded * (job->by_qr ? MLC_QR_WORK : 0.5));
+}
+
+static mlc_status reduce_in(mlc_arena *arena, reduction job, mlc_columns result, mlc_error *error) {
+    const mlc_frame *frame = job.frame;
+    const size_t width = frame->width, depth = job.by_qr ? QR_BLOCK_ROWS : mlc_gram_depth(width);
+    const mlc_pass pass =
+        mlc_pass_plan(frame, depth, row_work(&job), width * (width + depth), arena);
+    job.spaces = mlc_take(arena, pass.parts, sizeof(workspace));
+    for (size_t part = 0; part < pass.parts && !arena->failed; part++) {
         if (part > 0)
-            mlc_take(&arena, GAP_BYTES, 1);
-        space->triangle = part > 0 ? mlc_take_columns(&arena, width, width) : result;
-        space->block = mlc_take_columns(&arena, width, block_rows);
-        space->roots = mlc_take_doubles(&arena, block_rows);
-        space->scratch = mlc_frame_scratch(frame, &arena, block_rows);
-        if (by_qr) {
-            space->transposed = mlc_take_columns(&arena, block_rows, width);
-            space->work = mlc_take_doubles(&arena, mlc_qr_work(width));
-        }
+            mlc_take(arena, GAP_BYTES, 1);
+        job.spaces[part].triangle = part > 0 ? mlc_take_columns(arena, width, width) : result;
+        plan_space(&job.spaces[part], &job, pass.block_rows, arena);
     }
-    const bool failed = arena.failed;
-    if (!failed) {
-        for (size_t j = 0; j < frame->size; j++) {
-            const double penalty = mlc_frame_penalty(frame, j);
-            *mlc_entry(result, j, j) = by_qr ? sqrt(penalty) : penalty;
-        }
-        mlc_parallel(parts, reduce_part, &job);
-        for (size_t part = 1; part < parts; part++)
-            if (by_qr)
-                mlc_qr_append(result, width, job.spaces[part].triangle, width, job.spaces->work);
-            else
-                mlc_gram_merge(result, job.spaces[part].triangle, width);
+    if (arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+
+    for (size_t j = 0; j < frame->size; j++) {
+        const double penalty = mlc_frame_penalty(frame, j);
+        *mlc_entry(result, j, j) = job.by_qr ? sqrt(penalty) : penalty;
     }
-    mlc_arena_free(&arena);
-    return failed ? MLC_NO_ROOM_TO_SOLVE(error) : MLC_OK;
+    MLC_TRY(mlc_pass_run(&pass, reduce_rows, &job, error));
+    for (size_t part = 1; part < pass.parts; part++) {
+        const mlc_columns other = job.spaces[part].triangle;
+        if (job.by_qr)
+            mlc_qr_append(result, width, other, width, job.spaces->work);
+        else if (frame->is_sparse)
+            mlc_add_multiple(result.data, other.data, 1, width * result.stride);
+        else
+            mlc_gram_merge(result, other, width);
+    }
+    if (frame->is_sparse)
+        mlc_sparse_finish_gram(frame, &job.spaces->list, result);
+    return MLC_OK;
 }
 
-mlc_status mlc_reduce_to_gram(const mlc_frame *frame, mlc_columns result, mlc_error *error) {
-    return reduce(frame, false, result, error);
+static mlc_status reduce(reduction job, mlc_columns result, mlc_error *error) {
+    mlc_arena arena = {0};
+    const mlc_status status = reduce_in(&arena, job, result, error);
+    mlc_arena_free(&arena);
+    return status;
+}
+
+mlc_status mlc_reduce_to_gram(const mlc_frame *frame, const mlc_reweighing *reweighing,
+                              mlc_columns result, mlc_error *error) {
+    return reduce((reduction){.frame = frame, .reweighing = reweighing}, result, error);
 }
 
 mlc_status mlc_reduce_by_qr(const mlc_frame *frame, mlc_columns result, mlc_error *error) {
-    return reduce(frame, true, result, error);
+    return reduce((reduction){.frame = frame, .by_qr = true}, result, error);
 }
 
 /* ---- Condition ---- */

@@ -3,12 +3,22 @@
 
 #include "models/least_squares/frame.h"
 
-/* Both start from zeros in result[width][width], and include the penalty. */
+/* Both start from zeros in result[width][width] of mlc_take_columns, and include the penalty. */
 
-/* The triangle of A^T A. */
-mlc_status mlc_reduce_to_gram(const mlc_frame *frame, mlc_columns result, mlc_error *error);
+/* Gives a block of rows other weights and, for a frame of one target, other targets. */
+typedef struct {
+    void (*run)(void *context, size_t part, const mlc_frame_rows *rows, double *weights, double *y);
+    void *context;
+    double row_work;
+} mlc_reweighing;
 
-/* R, where A = QR. The survey must have seen all rows. */
+/* The triangle of A^T A. `reweighing` may be NULL. */
+mlc_status mlc_reduce_to_gram(const mlc_frame *frame, const mlc_reweighing *reweighing,
+                              mlc_columns result, mlc_error *error);
+
+/* R, where A = QR. The survey must have seen all rows, and they are read as dense. A row takes as
+ * long as MLC_QR_WORK width^2 multiply-adds. */
+enum { MLC_QR_WORK = 4 };
 mlc_status mlc_reduce_by_qr(const mlc_frame *frame, mlc_columns result, mlc_error *error);
 
 typedef struct {

@@ -11,6 +11,7 @@
 #include "base/size.h"
 #include "kernels/gram.h"
 #include "models/least_squares/basis.h"
+#include "models/least_squares/pass.h"
 #include "models/least_squares/refine.h"
 #include "models/least_squares/solvers.h"
 #include "models/least_squares/triangle.h"
@@ -185,7 +186,7 @@ static void solve_by_cholesky(const solver *self, const target_space *space) {
         r.high[i] = self->roots[i] * dual[i];
         space->step[frame->size + i] = self->ridge * dual[i];
     }
-    mlc_correlate(frame, self->rows.x, r, sums);
+    mlc_correlate(frame, &self->rows, r, sums);
     mlc_shift_sums(frame, sums);
     memcpy(space->step, sums.high, frame->size * sizeof(double));
     space->step[0] = mean - mlc_dot(self->drift, dual, rows);
@@ -246,13 +247,11 @@ static double solve_left(const solver *self, const target_space *space) {
 static void solve_target(const solver *self, size_t target, const target_space *space) {
     const mlc_frame *frame = &self->frame;
     const size_t rows = self->count, size = frame->size;
-    const mlc_row_view y = self->rows.y;
     double *v = self->solution->v + target * size, *e = space->e;
     for (size_t i = 0; i < rows; i++)
-        space->left[i] = (y.data[i * y.stride + target] - frame->shift[size + target]) *
-                         frame->scale[size + target] * self->roots[i];
+        space->left[i] = mlc_frame_target(frame, &self->rows, i, target) * self->roots[i];
     double unfitted = solve_left(self, space);
-    mlc_unshift(frame, target, space->step, v);
+    mlc_frame_unshift(frame, target, space->step, v);
     memcpy(e, space->step + size, rows * sizeof *e);
 
     for (mlc_refinement state = {.done = !mlc_should_refine(frame, self->trust)}; !state.done;) {
@@ -264,7 +263,7 @@ static void solve_target(const solver *self, size_t target, const target_space *
             mlc_add_multiple(e, space->step + size, 1, rows);
     }
     const double residual = self->ridge * mlc_length(e, rows);
-    self->solution->squared_errors[target] = unfitted + residual * residual;
+    self->solution->misfits[target] = unfitted + residual * residual;
 }
 
 static void solve_part(void *context, size_t part, size_t parts) {
@@ -300,7 +299,13 @@ static double ridge_condition(const solver *self) {
     return fmax(1, self->largest_value / root);
 }
 
+static void keep_rows(void *context, size_t part, const mlc_frame_rows *rows) {
+    (void)part;
+    *(mlc_frame_rows *)context = *rows;
+}
+
 mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
+    frame->is_sparse = false;
     MLC_TRY(mlc_frame_survey(frame, false, error));
     const mlc_regression *problem = frame->problem;
     const size_t rows = problem->rows;
@@ -309,12 +314,12 @@ mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *e
                    .roots = mlc_take_doubles(frame->arena, rows),
                    .drift = mlc_take_doubles(frame->arena, rows),
                    .solution = solution};
-    void *scratch = mlc_frame_scratch(frame, frame->arena, rows);
+    const mlc_pass pass = mlc_pass_plan(frame, rows, 0, 0, frame->arena);
     double *shared_scale = mlc_take_copy(frame->arena, frame->scale, frame->width, sizeof(double));
     if (frame->arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
-    self.rows = mlc_frame_read(frame, 0, rows, scratch);
-    mlc_frame_roots(frame, &self.rows, self.roots);
+    MLC_TRY(mlc_pass_run(&pass, keep_rows, &self.rows, error));
+    mlc_frame_roots(&self.rows, self.roots);
     self.total_weight = mlc_dot(self.roots, self.roots, rows);
 
     MLC_TRY(factor_gram(&self, shared_scale, error));
@@ -326,9 +331,8 @@ mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *e
         MLC_TRY(factor_by_qr(&self, error));
         solution->rank = self.basis.rank - 1;
     }
-    if (problem->l2 > 0) {
+    if (problem->l2 > 0)
         solution->rank = problem->columns;
-        solution->condition = ridge_condition(&self);
-    }
+    solution->condition = problem->l2 > 0 ? ridge_condition(&self) : INFINITY;
     return solve_targets(&self, error);
 }

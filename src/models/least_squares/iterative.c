@@ -1,0 +1,167 @@
+/* Least squares by conjugate gradients on the normal equations, with one pass a step.
+ *
+ * Plain steps, taken in the user's units, never leave the span of the rows, and so lead to the
+ * shortest solution. Steps that are divided by the diagonal (Jacobi) converge far sooner on columns
+ * of unequal length, but lead to the shortest in other units. So they are taken where a ridge
+ * leaves no choice, and otherwise only if plain steps have failed. */
+#include "models/least_squares/solvers.h"
+#include "models/least_squares/sweep.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { PLAIN_STEPS = 4000, JACOBI_STEPS = 20000 };
+
+/* Slopes are measured for columns of length 1, beside their first size or the target's. Where the
+ * columns are dependent, rounding may keep them from `exact`, and they then grow again. The best
+ * solution is kept from `good` on, until they have grown by `relapse`. */
+static const double exact = 1e-14, good = 1e-9, relapse = 1e3;
+
+/* A ridge below this part of the typical diagonal entry is too weak to steer Jacobi's steps. */
+static const double weak_ridge = 1e-3;
+
+typedef struct {
+    const mlc_frame *frame;
+    mlc_sweep sweep;
+    /* Each [size]. */
+    double *jacobi; /* 1 / the diagonal */
+    double *plain;  /* what makes a step in the frame one in the user's units */
+    double *v, *best, *slopes, *direction, *change;
+    bool starts_plain;
+} solver;
+
+/* The squares of a column are those of its entries, and those of its zeros, whose weight is
+ * gathered in `change`. */
+static void add_squares(void *context, size_t part, const mlc_frame_rows *rows) {
+    const solver *self = context;
+    const mlc_frame *frame = self->frame;
+    const mlc_sparse x = rows->sparse;
+    (void)part;
+    for (size_t i = 0; i < rows->count; i++) {
+        const mlc_range row = mlc_sparse_row(&x, mlc_pick(rows->picks, i));
+        const double weight = mlc_frame_weight(rows, i);
+        self->jacobi[0] += weight;
+        for (size_t k = row.begin; k < row.end; k++) {
+            const size_t j = 1 + mlc_sparse_column(&x, k);
+            const double value = (mlc_sparse_value(&x, k) - frame->shift[j]) * frame->scale[j];
+            self->jacobi[j] += weight * value * value;
+            self->change[j] += weight;
+        }
+    }
+}
+
+static mlc_status measure_columns(solver *self, mlc_error *error) {
+    mlc_frame entries = *self->frame;
+    const mlc_frame *frame = self->frame;
+    entries.is_sparse = true;
+    const mlc_pass pass = mlc_pass_plan(&entries, MLC_SWEEP_ROWS, 0, 0, frame->arena);
+    if (frame->arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    MLC_TRY(mlc_pass_run(&pass, add_squares, self, error));
+
+    const double total = self->jacobi[0];
+    double common = INFINITY, sum = 0, ridge_shares = 0;
+    for (size_t j = 1; j < frame->size; j++)
+        common = frame->scale[j] > 0 && frame->scale[j] < common ? frame->scale[j] : common;
+    for (size_t j = 1; j < frame->size; j++) {
+        if (frame->scale[j] == 0)
+            continue;
+        const double zero = frame->shift[j] * frame->scale[j], ridge = mlc_frame_penalty(frame, j);
+        const double diagonal = self->jacobi[j] + (total - self->change[j]) * zero * zero + ridge;
+        self->jacobi[j] = 1 / diagonal;
+        self->plain[j] = (common / frame->scale[j]) * (common / frame->scale[j]);
+        sum += self->plain[j] * diagonal;
+        ridge_shares += ridge / diagonal;
+    }
+    const double varying = fmax(1, (double)(frame->size - 1 - frame->constant_columns));
+    self->jacobi[0] = frame->scale[0] / total;
+    self->plain[0] = self->jacobi[0] * sum / varying;
+    self->starts_plain = ridge_shares < weak_ridge * varying;
+    return MLC_OK;
+}
+
+static double weighted_squares(const double *x, const double *weights, size_t count) {
+    double sums[MLC_LINE] = {0}, sum = 0;
+    size_t j = 0;
+    for (; j + MLC_LINE <= count; j += MLC_LINE)
+        for (size_t k = 0; k < MLC_LINE; k++)
+            sums[k] += weights[j + k] * x[j + k] * x[j + k];
+    for (; j < count; j++)
+        sum += weights[j] * x[j] * x[j];
+    for (size_t k = 0; k < MLC_LINE; k++)
+        sum += sums[k];
+    return sum;
+}
+
+/* Goes on from v, with steps that are multiplied by `factors`. *reference is the squared size
+ * beside which slopes are small, or 0 at first. */
+static mlc_status descend(const solver *self, size_t target, const double *factors,
+                          size_t most_steps, double *reference, bool *converged, size_t *steps,
+                          mlc_error *error) {
+    const size_t size = self->frame->size;
+    double misfit, least = INFINITY, last_pull = INFINITY;
+    MLC_TRY(mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &misfit, error));
+    for (size_t step = 0; step < most_steps; step++, ++*steps) {
+        const double left = weighted_squares(self->slopes, self->jacobi, size);
+        *reference = *reference > 0 ? *reference : fmax(left, misfit);
+        if (left <= good * good * *reference && left < least) {
+            least = left;
+            memcpy(self->best, self->v, size * sizeof(double));
+        }
+        if (left <= exact * exact * *reference || !(left <= relapse * relapse * least))
+            break;
+        const double pull =
+            factors == self->jacobi ? left : weighted_squares(self->slopes, factors, size);
+        const double kept = pull / last_pull;
+        for (size_t j = 0; j < size; j++)
+            self->direction[j] = factors[j] * self->slopes[j] + kept * self->direction[j];
+        MLC_TRY(mlc_sweep_slopes(&self->sweep, MLC_TARGET_OF_ZEROS, self->direction, self->change,
+                                 &misfit, error));
+        const double length = -pull / mlc_dot(self->direction, self->change, size);
+        if (!(length > 0 && isfinite(length)))
+            break;
+        mlc_add_multiple(self->v, self->direction, length, size);
+        mlc_add_multiple(self->slopes, self->change, length, size);
+        last_pull = pull;
+    }
+    if ((*converged = isfinite(least)))
+        memcpy(self->v, self->best, size * sizeof(double));
+    return MLC_OK;
+}
+
+static mlc_status solve_target(const solver *self, size_t target, size_t most_steps,
+                               mlc_solution *solution, mlc_error *error) {
+    const mlc_frame *frame = self->frame;
+    double reference = 0;
+    bool converged = false;
+    memset(self->v, 0, frame->size * sizeof(double));
+    if (self->starts_plain)
+        MLC_TRY(descend(self, target, self->plain, most_steps ? most_steps : PLAIN_STEPS,
+                        &reference, &converged, &solution->iterations, error));
+    if (!self->starts_plain || (!converged && most_steps == MLC_UNTIL_DONE))
+        MLC_TRY(descend(self, target, self->jacobi, most_steps ? most_steps : JACOBI_STEPS,
+                        &reference, &converged, &solution->iterations, error));
+    solution->gave_up |= !converged;
+    mlc_frame_unshift(frame, target, self->v, solution->v + target * frame->size);
+    return mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &solution->misfits[target],
+                            error);
+}
+
+mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_solution *solution,
+                                 mlc_error *error) {
+    MLC_TRY(mlc_frame_survey(frame, false, error));
+    mlc_arena *arena = frame->arena;
+    solver self = {.frame = frame,
+                   .sweep = mlc_sweep_plan(frame, 1, arena),
+                   .jacobi = mlc_take_doubles(arena, frame->size),
+                   .plain = mlc_take_doubles(arena, frame->size),
+                   .v = mlc_take_doubles(arena, frame->size),
+                   .best = mlc_take_doubles(arena, frame->size),
+                   .slopes = mlc_take_doubles(arena, frame->size),
+                   .direction = mlc_take_doubles(arena, frame->size),
+                   .change = mlc_take_doubles(arena, frame->size)};
+    MLC_TRY(measure_columns(&self, error));
+    for (size_t t = 0; t < frame->targets; t++)
+        MLC_TRY(solve_target(&self, t, most_steps, solution, error));
+    return MLC_OK;
+}
