@@ -1,5 +1,8 @@
 /* L-BFGS (Liu and Nocedal, 1989): a quasi-Newton method that pictures the inverse Hessian by its
- * last few steps s and the changes y that they made to the gradient. */
+ * last few steps s and the changes y that they made to the gradient.
+ *
+ * Under an L1 penalty each step keeps to one orthant, where the objective is smooth (Andrew and
+ * Gao, 2007). Variables that rest at 0 have no gradient, so the picture is of the others alone. */
 #include "base/memory.h"
 #include "base/size.h"
 #include "kernels/loops.h"
@@ -8,14 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct {
-    int64_t memory;
-} settings;
-
-static const mlc_option options[] = {
-    MLC_INTEGER(settings, memory, "10", "[1, 1000]", "How many past steps shape each new one."),
-    {0},
-};
+static const mlc_option options[] = {MLC_MEMORY_OPTION(0), {0}};
 
 const mlc_component mlc_lbfgs = {
     "lbfgs", "A quasi-Newton method with a strong Wolfe line search, on all rows at once.",
@@ -23,7 +19,7 @@ const mlc_component mlc_lbfgs = {
 
 /* After this many iterations that lower neither the value nor the gradient, only rounding is left.
  */
-enum { MOST_IDLE_ITERATIONS = 5 };
+enum { MOST_IDLE_ITERATIONS = 15 };
 
 typedef struct {
     double *s, *y;
@@ -35,6 +31,7 @@ typedef struct {
     const mlc_loops *loops;
     size_t count, capacity, known, next;
     pair *pairs;
+    double *spare; /* [count] */
 } history;
 
 static pair *of_age(const history *past, size_t age) {
@@ -45,25 +42,39 @@ static double dot(const history *past, const double *a, const double *b) {
     return past->loops->dot(a, b, 1, past->count);
 }
 
-/* direction = -H gradient, by the two-loop recursion. With no past it has length 1. */
-static void find_direction(const history *past, const mlc_point *at, double largest,
-                           double *direction) {
+/* The multiple of M^-1 that suits the newest pair best. */
+static double fit_to_newest(const history *past, const mlc_function *function) {
+    const pair *newest = of_age(past, 0);
+    if (!function->precondition)
+        return newest->curvature / dot(past, newest->y, newest->y);
+    memcpy(past->spare, newest->y, past->count * sizeof(double));
+    function->precondition(function->context, past->spare);
+    return newest->curvature / dot(past, newest->y, past->spare);
+}
+
+/* direction = -H gradient, by the two-loop recursion. With nothing to go by it has length 1. */
+static void find_direction(const history *past, const mlc_function *function, const mlc_point *at,
+                           double largest, double *direction) {
     const size_t n = past->count, known = past->known;
-    past->loops->scale(direction, at->gradient, known ? -1 : -1 / largest, n);
+    const bool blind = !known && !function->precondition;
+    past->loops->scale(direction, at->gradient, blind ? -1 / largest : -1, n);
     for (size_t age = 0; age < known; age++) {
         pair *p = of_age(past, age);
         p->alpha = dot(past, p->s, direction) / p->curvature;
         past->loops->add(direction, p->y, -p->alpha, n);
     }
-    const pair *newest = known ? of_age(past, 0) : NULL;
-    past->loops->scale(direction, direction,
-                       newest ? newest->curvature / dot(past, newest->y, newest->y)
-                              : 1 / sqrt(dot(past, direction, direction)),
-                       n);
+    if (function->precondition)
+        function->precondition(function->context, direction);
+    if (blind)
+        past->loops->scale(direction, direction, 1 / sqrt(dot(past, direction, direction)), n);
+    else if (known)
+        past->loops->scale(direction, direction, fit_to_newest(past, function), n);
     for (size_t age = known; age-- > 0;) {
         const pair *p = of_age(past, age);
         past->loops->add(direction, p->s, p->alpha - dot(past, p->y, direction) / p->curvature, n);
     }
+    for (size_t i = 0; i < function->kinked; i++) /* a variable leaves 0 only downhill */
+        direction[i] = at->x[i] == 0 && direction[i] * at->gradient[i] >= 0 ? 0 : direction[i];
 }
 
 static void remember(history *past, const mlc_point *from, const mlc_point *to) {
@@ -80,10 +91,17 @@ static void remember(history *past, const mlc_point *from, const mlc_point *to) 
 static void iterate(history *past, const mlc_function *function, const mlc_limits *limits,
                     mlc_point *here, mlc_point *next, double *direction, mlc_minimum *minimum) {
     double lowest_value = minimum->value, lowest_norm = minimum->gradient_norm;
+    bool is_stuck = false;
     for (int idle = 0; !minimum->stop;) {
-        find_direction(past, here, minimum->gradient_norm, direction);
-        if (!mlc_line_search(function, here, direction, 1, next, minimum)) {
-            if (!minimum->stop && !past->known)
+        const bool proposed =
+            !is_stuck && function->propose && function->propose(function->context, here, direction);
+        if (proposed)
+            past->known = 0;
+        else
+            find_direction(past, function, here, minimum->gradient_norm, direction);
+        const mlc_path path = {here, direction, proposed ? 0 : function->kinked};
+        if ((is_stuck = !mlc_line_search(function, path, 1, next, minimum))) {
+            if (!minimum->stop && !past->known && !proposed)
                 minimum->stop = MLC_STOP_CONVERGED;
             past->known = 0; /* try once more, straight downhill */
             continue;
@@ -109,13 +127,14 @@ mlc_status mlc_lbfgs_minimize(const mlc_settings *raw, const mlc_function *funct
     mlc_arena arena = {0};
     history past = {.loops = mlc_loops_for(MLC_FLOAT64),
                     .count = n,
-                    .capacity = (size_t)((const settings *)raw)->memory};
+                    .capacity = (size_t)((const mlc_lbfgs_settings *)raw)->memory};
     past.pairs = mlc_take(&arena, past.capacity, sizeof(pair));
     for (size_t i = 0; past.pairs && i < past.capacity; i++)
         past.pairs[i] = (pair){.s = mlc_take(&arena, n, size), .y = mlc_take(&arena, n, size)};
     mlc_point here = {mlc_take_copy(&arena, x, n, size), mlc_take(&arena, n, size), 0};
     mlc_point next = {mlc_take(&arena, n, size), mlc_take(&arena, n, size), 0};
     double *direction = mlc_take(&arena, n, size);
+    past.spare = function->precondition ? mlc_take(&arena, n, size) : NULL;
 
     const mlc_status status = arena.failed || !past.pairs
                                   ? MLC_OUT_OF_MEMORY(error, "the history of lbfgs")

@@ -24,32 +24,41 @@ static double interpolate(trial low, trial high) {
     return low.step + width * fmin(fmax(share, 0.1), 0.9);
 }
 
-static bool visit(const mlc_function *function, const mlc_point *start, const double *direction,
-                  double step, mlc_point *point, mlc_minimum *minimum) {
-    for (size_t i = 0; i < function->count; i++)
-        point->x[i] = start->x[i] + step * direction[i];
+static bool visit(const mlc_function *function, mlc_path path, double step, mlc_point *point,
+                  mlc_minimum *minimum) {
+    const double *start = path.start->x;
+    for (size_t i = 0; i < function->count; i++) {
+        const double x = start[i] + step * path.direction[i];
+        point->x[i] = i < path.blocked && x * start[i] < 0 ? 0 : x;
+    }
     return mlc_search_evaluate(function, point, minimum);
 }
 
-bool mlc_line_search(const mlc_function *function, const mlc_point *start, const double *direction,
-                     double step, mlc_point *found, mlc_minimum *minimum) {
+/* The slope may jump over the whole of Wolfe's range at a kink, so with kinks a point need only be
+ * low enough and not too near. */
+static bool is_flat(const mlc_function *function, trial now, trial origin) {
+    return (function->kinked ? -now.slope : fabs(now.slope)) <= -curvature * origin.slope;
+}
+
+bool mlc_line_search(const mlc_function *function, mlc_path path, double step, mlc_point *found,
+                     mlc_minimum *minimum) {
     const mlc_loops *loops = mlc_loops_for(MLC_FLOAT64);
-    const trial origin = {0, start->value,
-                          loops->dot(start->gradient, direction, 1, function->count)};
+    const trial origin = {0, path.start->value,
+                          loops->dot(path.start->gradient, path.direction, 1, function->count)};
     const double noise = function->noise * fabs(origin.value);
     trial low = origin, high = {INFINITY, NAN, NAN};
     if (!(origin.slope < 0))
         return false;
 
     for (int trials = 0; trials < MOST_TRIALS && step != low.step && step != high.step; trials++) {
-        if (!visit(function, start, direction, step, found, minimum))
+        if (!visit(function, path, step, found, minimum))
             return false;
         const trial now = {step, found->value,
-                           loops->dot(found->gradient, direction, 1, function->count)};
+                           loops->dot(found->gradient, path.direction, 1, function->count)};
         const double ceiling = fmin(low.value, origin.value + decrease * step * origin.slope);
         if (!isfinite(now.value) || now.value > ceiling + noise) {
             high = now;
-        } else if (fabs(now.slope) <= -curvature * origin.slope) {
+        } else if (is_flat(function, now, origin)) {
             return true;
         } else {
             if (now.slope * (high.step - low.step) >= 0)
@@ -58,5 +67,5 @@ bool mlc_line_search(const mlc_function *function, const mlc_point *start, const
         }
         step = isinf(high.step) ? growth * step : interpolate(low, high);
     }
-    return low.value < origin.value && visit(function, start, direction, low.step, found, minimum);
+    return low.value < origin.value && visit(function, path, low.step, found, minimum);
 }

@@ -214,7 +214,10 @@ mlc_status mlc_optimizer_minimize(mlc_optimizer *optimizer, mlc_objective object
     MLC_REQUIRE(x, error);
     const settings self = optimizer->settings;
     guest call = {objective, user, optimizer->count, mlc_float_mode_enter()};
-    const mlc_function function = {optimizer->count, 16 * DBL_EPSILON, &call, call_objective, NULL};
+    const mlc_function function = {.count = optimizer->count,
+                                   .noise = 16 * DBL_EPSILON,
+                                   .context = &call,
+                                   .evaluate = call_objective};
     mlc_minimum found = {.value = NAN, .gradient_norm = NAN};
     const mlc_status status =
         optimizer->method == &mlc_lbfgs

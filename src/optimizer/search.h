@@ -19,6 +19,16 @@ typedef struct {
     /* Optional: sees the point that each iteration reaches, which was the last one evaluated, and
      * ends the search by returning a reason. */
     mlc_stop (*observe)(void *context, const mlc_point *point);
+
+    /* The rest are optional, and for L-BFGS. */
+
+    /* The first `kinked` variables bear an L1 penalty. Where one is 0, its gradient is the
+     * subgradient of least size. */
+    size_t kinked;
+    /* x = M^-1 x, for a positive definite M that is like the Hessian, and may change. */
+    void (*precondition)(void *context, double *x);
+    /* May set the next step, such as Newton's, and return true. The past is then forgotten. */
+    bool (*propose)(void *context, const mlc_point *point, double *step);
 } mlc_function;
 
 typedef struct {
@@ -38,13 +48,30 @@ mlc_status mlc_search_begin(const mlc_function *function, mlc_point *point, mlc_
 void mlc_search_advance(const mlc_function *function, const mlc_point *point,
                         const mlc_limits *limits, mlc_minimum *minimum);
 
-/* Looks along `direction` from `start`, beginning at `step`, for a point that meets the strong
- * Wolfe conditions, or failing that for any lower one. False if there is none, or on cancellation.
- */
-bool mlc_line_search(const mlc_function *function, const mlc_point *start, const double *direction,
-                     double step, mlc_point *found, mlc_minimum *minimum);
+/* The points start + step * direction, on which the first `blocked` variables stop at 0. */
+typedef struct {
+    const mlc_point *start;
+    const double *direction;
+    size_t blocked;
+} mlc_path;
+
+/* Looks along the path, beginning at `step`, for a point that meets the strong Wolfe
+ * conditions, or failing that for any lower one. False if there is none, or on cancellation. */
+bool mlc_line_search(const mlc_function *function, mlc_path path, double step, mlc_point *found,
+                     mlc_minimum *minimum);
 
 extern const mlc_component mlc_lbfgs;
+
+typedef struct {
+    int64_t memory;
+} mlc_lbfgs_settings;
+
+/* For mlc_lbfgs_settings that lie at `offset`. */
+/* clang-format off */
+#define MLC_MEMORY_OPTION(offset) \
+    {"memory", MLC_OPTION_INTEGER, offset, "10", "[1, 1000]", \
+     "How many past steps shape each new one."}
+/* clang-format on */
 
 /* `raw` was read from mlc_lbfgs.options. */
 mlc_status mlc_lbfgs_minimize(const mlc_settings *raw, const mlc_function *function,

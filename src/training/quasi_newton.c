@@ -1,13 +1,10 @@
-/* Fits a learner by L-BFGS, which sees the flat parameters as a float64 vector v.
- *
- * When whitening, a dense layer's weights are w_ij = scale_i v_ij and its bias is
- * b_j = v_j - sum_i mean_i w_ij. That is the same objective, in far better conditioned coordinates.
+/* Fits a learner by L-BFGS, which sees the flat parameters as a float64 vector v, perhaps whitened.
  */
 #include "optimizer/search.h"
 #include "training/monitor.h"
+#include "training/whitening.h"
 
 #include <float.h>
-#include <math.h>
 #include <string.h>
 
 enum { AUTO_ITERATIONS = 1000 };
@@ -17,54 +14,22 @@ typedef struct {
     const mlc_graph *graph;
     mlc_monitor monitor;
     mlc_penalty penalty;
-    double *mean, *scale; /* [inputs] when whitening, else NULL */
-    double *plain;        /* the parameters in float64 */
+    mlc_whitening whitening; /* or {0} */
+    double *plain;           /* the parameters in float64 */
     mlc_status status;
     mlc_error *error;
 } problem;
 
-typedef enum { TO_PARAMETERS, FROM_PARAMETERS, FROM_GRADIENT } mapping;
-
-static void whiten(const problem *self, double *v, mapping map) {
-    if (!self->scale)
+static void whiten(const problem *self, double *v, mlc_mapping mapping) {
+    if (!self->whitening.scale)
         return;
     const mlc_layer *layer = mlc_graph_last(self->graph);
     const mlc_tensor *weights = &layer->tensors[0];
     for (size_t j = 0; j < weights->columns; j++) {
         const mlc_panel panel = mlc_tensor_panel(weights, j);
-        double no_bias = 0,
-               *bias = layer->tensor_count > 1 ? v + layer->tensors[1].offset + j : &no_bias;
-        for (size_t i = 0; i < weights->rows; i++) {
-            double *w = v + panel.offset + i * panel.width + j - panel.first;
-            if (map == TO_PARAMETERS) {
-                *w *= self->scale[i];
-                *bias -= self->mean[i] * *w;
-            } else if (map == FROM_PARAMETERS) {
-                *bias += self->mean[i] * *w;
-                *w /= self->scale[i];
-            } else {
-                *w = self->scale[i] * (*w - self->mean[i] * *bias);
-            }
-        }
+        mlc_whiten(&self->whitening, mapping, v + panel.offset + j - panel.first, panel.width,
+                   layer->tensor_count > 1 ? v + layer->tensors[1].offset + j : &(double){0});
     }
-}
-
-/* The penalty adds to each weight's curvature, where the loss's is at most about the column's mean
- * square. */
-static mlc_status prepare_whitening(problem *self, mlc_error *error) {
-    const mlc_fit *fit = self->fit;
-    const size_t columns = fit->learner->inputs.width;
-    MLC_TRY(mlc_pipeline_survey(&self->mean, fit->learner->inputs, fit->rows, MLC_X,
-                                (size_t)fit->training->threads, fit->arena, error));
-    self->scale = self->mean + columns;
-    for (size_t i = 0; i < columns; i++) {
-        if (mlc_graph_last(self->graph)->tensor_count == 1) { /* no bias can absorb the mean */
-            self->scale[i] = hypot(self->scale[i], self->mean[i]);
-            self->mean[i] = 0;
-        }
-        self->scale[i] = 1 / hypot(self->scale[i], 2 * sqrt(self->penalty.l2));
-    }
-    return MLC_OK;
 }
 
 static void convert(void *target, mlc_precision to, const void *source, mlc_precision from,
@@ -75,7 +40,7 @@ static void convert(void *target, mlc_precision to, const void *source, mlc_prec
 
 static void install(const problem *self, const double *v) {
     memcpy(self->plain, v, self->graph->trained * sizeof *v);
-    whiten(self, self->plain, TO_PARAMETERS);
+    whiten(self, self->plain, MLC_UNWHITEN);
     convert(self->graph->values, self->graph->precision, self->plain, MLC_FLOAT64,
             self->graph->trained);
 }
@@ -91,7 +56,7 @@ static bool evaluate(void *context, mlc_point *point) {
     point->value = objective_here(self);
     convert(point->gradient, MLC_FLOAT64, self->fit->engine->lanes[0].gradient,
             self->graph->precision, self->graph->trained);
-    whiten(self, point->gradient, FROM_GRADIENT);
+    whiten(self, point->gradient, MLC_WHITEN_GRADIENT);
     return true;
 }
 
@@ -124,12 +89,15 @@ mlc_status mlc_fit_by_lbfgs(const mlc_fit *fit, bool whitening, mlc_error *error
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
     MLC_TRY(mlc_monitor_begin(&self.monitor, fit, limits.iterations, 0, error));
     if (whitening)
-        MLC_TRY(prepare_whitening(&self, error));
+        MLC_TRY(mlc_whitening_learn(&self.whitening, fit, error));
     convert(v, MLC_FLOAT64, graph->values, graph->precision, graph->trained);
-    whiten(&self, v, FROM_PARAMETERS);
+    whiten(&self, v, MLC_WHITEN);
 
-    const mlc_function function = {graph->trained, 16 * (single ? FLT_EPSILON : DBL_EPSILON), &self,
-                                   evaluate, observe};
+    const mlc_function function = {.count = graph->trained,
+                                   .noise = 16 * (single ? FLT_EPSILON : DBL_EPSILON),
+                                   .context = &self,
+                                   .evaluate = evaluate,
+                                   .observe = observe};
     mlc_minimum minimum = {0};
     const mlc_status status =
         mlc_lbfgs_minimize(&training->lbfgs, &function, limits, v, &minimum, error);

@@ -46,7 +46,7 @@ TEST(malformed_text_is_refused) {
 
 TEST(an_option_without_effect_is_refused) {
     refused("linear", "epochs=5", "epochs has no effect with optimizer=normal_equation");
-    refused("logistic", "batch_size=5", "batch_size has no effect with optimizer=lbfgs");
+    refused("logistic", "batch_size=5", "batch_size has no effect with optimizer=auto");
     refused("network", "weight_decay=1", "no effect with optimizer=adam");
     refused("network", "decay_steps=5", "no effect with schedule=constant");
     refused("network", "loss=mse delta=2", "no effect with loss=mse");

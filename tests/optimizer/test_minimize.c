@@ -93,8 +93,8 @@ TEST(the_line_search_meets_the_strong_wolfe_conditions) {
         double direction[4], before = 0, after = 0;
         for (int i = 0; i < 4; i++)
             direction[i] = -start.gradient[i] * (0.1 + uniform());
-        assert_true(mlc_line_search(&function, &start, direction, pow(10, 12 * uniform() - 9),
-                                    &found, &minimum));
+        assert_true(mlc_line_search(&function, (mlc_path){&start, direction, 0},
+                                    pow(10, 12 * uniform() - 9), &found, &minimum));
         for (int i = 0; i < 4; i++) {
             before += start.gradient[i] * (found.x[i] - start.x[i]);
             after += found.gradient[i] * (found.x[i] - start.x[i]);

@@ -1,0 +1,395 @@
+/* Passes over the rows. Dense rows are whitened block by block, which keeps the sums exact far from
+ * the origin. Sparse rows stay as they are, and the weights and the gradient are mapped instead. */
+#include "models/logistic/pass.h"
+
+#include "base/pool.h"
+#include "layers/reader.h"
+#include "models/logistic/loops.h"
+
+#include <math.h>
+#include <string.h>
+
+MLC_DISPATCH_F64(mlc_logistic_loops, mlc_logistic_loops);
+
+/* A block for one output stays in the first-level cache. Products want more rows than that. */
+enum { BLOCK_BYTES = 16384, MOST_ROWS = MLC_MOST_CURVED_ROWS, ROWS_FOR_PRODUCTS = 32 };
+
+/* The least work that is worth a thread, in the units of mlc_passes_cost. */
+static const double cost_per_thread = 2e6;
+
+/* What one thread works with. */
+typedef struct {
+    mlc_reader reader;
+    mlc_block x;                /* [block_rows][size], whitened */
+    double *scores, *residuals; /* [block_rows][stride] */
+    double *targets;            /* [block_rows][outputs] */
+    double *weights, *squares;  /* [block_rows] */
+    uint32_t *classes;          /* [block_rows] */
+    void *scratch;
+    double *gradient; /* [width + 1][stride] */
+    double loss, reach;
+    size_t number;
+} lane;
+
+struct mlc_passes {
+    const mlc_logistic *problem;
+    const mlc_logistic_loops *loops;
+    mlc_criterion criterion;
+    size_t block_rows, threads;
+    size_t stride; /* `outputs`, padded for products */
+    double cost_per_row;
+    double ones[MOST_ROWS];
+    double *weights; /* [width + 1][stride]: v, or for sparse rows the plain parameters */
+    lane **lanes;
+
+    /* The pass under way. */
+    const mlc_rows *chunk;
+    mlc_hessian *hessian;
+    bool wants_reach;
+};
+
+/* ---- Dense rows ---- */
+
+static mlc_row_view view_of(const mlc_passes *self, const lane *own, size_t count) {
+    return (mlc_row_view){own->x.data, own->x.stride, count,
+                          mlc_round_up(self->problem->size, MLC_LINE)};
+}
+
+/* Returns the rows that follow in memory, if the next block will be read where it lies. */
+static mlc_row_view whiten_rows(const mlc_passes *self, const lane *own, mlc_picks picks) {
+    const mlc_logistic *problem = self->problem;
+    const mlc_block raw = mlc_reader_read(&own->reader, self->chunk, picks.first, picks.count);
+    mlc_row_loops_here()->pack(own->x,
+                               (mlc_row_view){raw.data, raw.stride, picks.count, problem->width},
+                               problem->whitening.mean, problem->whitening.scale, self->ones);
+    for (size_t i = 0; problem->size > problem->width && i < picks.count; i++)
+        ((double *)own->x.data)[i * own->x.stride + problem->width] = 1;
+
+    const size_t left = self->chunk->count - picks.first - picks.count;
+    if (!left || picks.index || raw.data == own->reader.room.data)
+        return (mlc_row_view){0};
+    return (mlc_row_view){mlc_block_from(raw, picks.count, MLC_FLOAT64).data, raw.stride,
+                          mlc_min(left, picks.count), problem->width};
+}
+
+static void score_dense(const mlc_passes *self, const lane *own, size_t count,
+                        mlc_row_view coming) {
+    if (self->stride == 1)
+        self->loops->score(own->scores, view_of(self, own, count), self->weights, coming);
+    else
+        mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
+                                  .form = MLC_AB,
+                                  .m = count,
+                                  .n = self->stride,
+                                  .k = self->problem->size,
+                                  .alpha = 1,
+                                  .a = own->x,
+                                  .b = {self->weights, self->stride},
+                                  .c = {own->scores, self->stride}});
+}
+
+static void add_dense(const mlc_passes *self, const lane *own, size_t count, mlc_row_view coming) {
+    if (self->stride == 1)
+        self->loops->add_rows(own->gradient, view_of(self, own, count), own->residuals, coming);
+    else
+        mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
+                                  .form = MLC_AT_B,
+                                  .m = self->problem->size,
+                                  .n = self->stride,
+                                  .k = count,
+                                  .alpha = 1,
+                                  .a = own->x,
+                                  .b = {own->residuals, self->stride},
+                                  .c = {own->gradient, self->stride},
+                                  .add = true});
+}
+
+/* ---- Sparse rows ---- */
+
+static void score_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
+    const mlc_sparse x = self->chunk->data->x.sparse;
+    const size_t outputs = self->stride;
+    for (size_t i = 0; i < picks.count; i++) {
+        const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
+        for (size_t k = 0; k < outputs; k++) {
+            const double *weights = self->weights + k;
+            double sum = weights[self->problem->width * outputs];
+            for (size_t e = entries.begin; e < entries.end; e++)
+                sum += mlc_sparse_value(&x, e) * weights[mlc_sparse_column(&x, e) * outputs];
+            own->scores[i * outputs + k] = sum;
+        }
+    }
+}
+
+static void add_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
+    const mlc_sparse x = self->chunk->data->x.sparse;
+    const size_t outputs = self->stride;
+    for (size_t i = 0; i < picks.count; i++) {
+        const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
+        for (size_t k = 0; k < outputs; k++) {
+            const double residual = own->residuals[i * outputs + k];
+            double *gradient = own->gradient + k;
+            gradient[self->problem->width * outputs] += residual;
+            for (size_t e = entries.begin; e < entries.end; e++)
+                gradient[mlc_sparse_column(&x, e) * outputs] += residual * mlc_sparse_value(&x, e);
+        }
+    }
+}
+
+/* Leaves out what centring makes of the zeros, as these lengths only guide a sample. */
+static void square_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
+    const mlc_sparse x = self->chunk->data->x.sparse;
+    const mlc_whitening *whitening = &self->problem->whitening;
+    for (size_t i = 0; i < picks.count; i++) {
+        const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
+        double sum = 1;
+        for (size_t e = entries.begin; e < entries.end; e++) {
+            const size_t j = mlc_sparse_column(&x, e);
+            const double value =
+                (mlc_sparse_value(&x, e) - whitening->mean[j]) * whitening->scale[j];
+            sum += value * value;
+        }
+        own->squares[i] = sum;
+    }
+}
+
+/* ---- Either ---- */
+
+/* Adds to the loss, and sets the residuals: weight * (probability - target). */
+static mlc_measurement measure(const mlc_passes *self, lane *own, mlc_picks picks) {
+    const mlc_rows *chunk = self->chunk;
+    const size_t outputs = self->problem->outputs;
+    mlc_measurement job = {.rows = picks.count,
+                           .columns = outputs,
+                           .outputs = {own->scores, self->stride},
+                           .weights = chunk->weights ? own->weights : self->ones,
+                           .gradient = {own->residuals, self->stride},
+                           .scratch = own->scratch};
+    for (size_t i = 0; chunk->weights && i < picks.count; i++)
+        own->weights[i] = chunk->weights[mlc_pick(picks, i)];
+    if (chunk->classes) {
+        for (size_t i = 0; picks.index && i < picks.count; i++)
+            own->classes[i] = chunk->classes[mlc_pick(picks, i)];
+        job.classes = picks.index ? own->classes : chunk->classes + picks.first;
+    } else {
+        job.targets = (mlc_block){own->targets, outputs};
+        mlc_array_read(job.targets, &chunk->data->y, picks, MLC_FLOAT64);
+    }
+    own->loss += mlc_catalog_for(MLC_FLOAT64)->measure(&self->criterion, &job);
+    return job;
+}
+
+/* Replaces the scores by probabilities, which the residuals hold already. */
+static void recover_probabilities(const mlc_measurement *job) {
+    const double *weights = job->weights, *residuals = job->gradient.data;
+    const double *targets = job->targets.data;
+    double *probabilities = job->outputs.data;
+    const size_t outputs = job->columns, stride = job->outputs.stride;
+    for (size_t k = 0; k < outputs; k++) {
+        const uint32_t label = outputs == 1 ? 1 : (uint32_t)k;
+        for (size_t i = 0; i < job->rows; i++)
+            probabilities[i * stride + k] =
+                residuals[i * stride + k] / weights[i] +
+                (job->classes ? job->classes[i] == label : targets[i * outputs + k]);
+    }
+}
+
+static void show_to_hessian(const mlc_passes *self, const lane *own, mlc_picks picks,
+                            const mlc_measurement *job) {
+    const bool is_sparse = self->problem->is_sparse, is_exact = mlc_hessian_is_exact(self->hessian);
+    recover_probabilities(job);
+    if (!is_exact && is_sparse)
+        square_sparse(self, own, picks);
+    else if (!is_exact)
+        self->loops->square(own->squares, view_of(self, own, picks.count));
+    mlc_hessian_add(self->hessian, own->number,
+                    &(mlc_curved_rows){.picks = picks,
+                                       .sparse = is_sparse ? &self->chunk->data->x.sparse : NULL,
+                                       .dense = own->x,
+                                       .probabilities = job->outputs,
+                                       .weights = job->weights,
+                                       .squares = is_exact ? self->ones : own->squares});
+}
+
+static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
+    const bool is_sparse = self->problem->is_sparse;
+    const mlc_row_view coming = is_sparse ? (mlc_row_view){0} : whiten_rows(self, own, picks);
+    if (is_sparse)
+        score_sparse(self, own, picks);
+    else
+        score_dense(self, own, picks.count, coming);
+    if (self->wants_reach) {
+        for (size_t i = 0; i < picks.count * self->stride; i++)
+            own->reach = fabs(own->scores[i]) > own->reach ? fabs(own->scores[i]) : own->reach;
+        return;
+    }
+    const mlc_measurement job = measure(self, own, picks);
+    if (is_sparse)
+        add_sparse(self, own, picks);
+    else
+        add_dense(self, own, picks.count, coming);
+    if (self->hessian)
+        show_to_hessian(self, own, picks, &job);
+}
+
+static void visit_part(void *context, size_t part, size_t parts) {
+    const mlc_passes *self = context;
+    const mlc_range range = mlc_cut(self->chunk->count, MLC_LINE, part, parts);
+    for (size_t i = range.begin; i < range.end; i += self->block_rows)
+        visit_block(self, self->lanes[part],
+                    mlc_rows_range(self->chunk, i, mlc_min(self->block_rows, range.end - i)));
+}
+
+static size_t threads_for(const mlc_passes *self, size_t rows, size_t most) {
+    return mlc_clamp((size_t)((double)rows * self->cost_per_row / cost_per_thread), 1, most);
+}
+
+static void restride(double *target, size_t to, const double *source, size_t from, size_t rows,
+                     size_t columns) {
+    if (to == from)
+        memcpy(target, source, rows * to * sizeof *target);
+    for (size_t j = 0; to != from && j < rows; j++)
+        memcpy(target + j * to, source + j * from, columns * sizeof *target);
+}
+
+/* For sparse rows alone. */
+static void map_all(const mlc_passes *self, mlc_mapping mapping, double *values) {
+    const mlc_logistic *problem = self->problem;
+    for (size_t k = 0; problem->is_sparse && k < problem->outputs; k++)
+        mlc_whiten(&problem->whitening, mapping, values + k, self->stride,
+                   values + problem->width * self->stride + k);
+}
+
+static void run(mlc_passes *self, const double *v) {
+    const mlc_logistic *problem = self->problem;
+    restride(self->weights, self->stride, v, problem->outputs, problem->size, problem->outputs);
+    map_all(self, MLC_UNWHITEN, self->weights);
+    const size_t most = self->hessian ? mlc_hessian_threads(self->hessian) : self->threads;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(problem->fit->rows, &chunk);) {
+        self->chunk = chunk;
+        mlc_parallel(threads_for(self, chunk->count, most), visit_part, self);
+    }
+}
+
+double mlc_passes_evaluate(mlc_passes *pass, const double *v, double *gradient,
+                           mlc_hessian *hessian) {
+    const mlc_logistic *problem = pass->problem;
+    const size_t length = (problem->width + 1) * pass->stride;
+    const mlc_loops *loops = mlc_loops_for(MLC_FLOAT64);
+    for (size_t t = 0; t < pass->threads; t++) {
+        pass->lanes[t]->loss = 0;
+        memset(pass->lanes[t]->gradient, 0, length * sizeof(double));
+    }
+    pass->hessian = hessian;
+    pass->wants_reach = false;
+    run(pass, v);
+
+    lane *sum = pass->lanes[0];
+    for (size_t t = 1; t < pass->threads; t++) {
+        sum->loss += pass->lanes[t]->loss;
+        loops->add(sum->gradient, pass->lanes[t]->gradient, 1, length);
+    }
+    const double total = problem->fit->rows->total_weight;
+    loops->scale(sum->gradient, sum->gradient, 1 / total, length);
+    map_all(pass, MLC_WHITEN_GRADIENT, sum->gradient);
+    restride(gradient, problem->outputs, sum->gradient, pass->stride, problem->size,
+             problem->outputs);
+    return sum->loss / total;
+}
+
+double mlc_passes_reach(mlc_passes *pass, const double *v) {
+    for (size_t t = 0; t < pass->threads; t++)
+        pass->lanes[t]->reach = 0;
+    pass->hessian = NULL;
+    pass->wants_reach = true;
+    run(pass, v);
+    double reach = 0;
+    for (size_t t = 0; t < pass->threads; t++)
+        reach = fmax(reach, pass->lanes[t]->reach);
+    return reach;
+}
+
+/* ---- Planning ---- */
+
+static double entries_per_row(const mlc_rows *rows) {
+    double entries = 0;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
+        for (size_t i = 0; i < chunk->count; i++) {
+            const mlc_range row = mlc_sparse_row(&chunk->data->x.sparse, mlc_rows_at(chunk, i));
+            entries += (double)(row.end - row.begin);
+        }
+    return entries / (double)rows->count;
+}
+
+/* Memory sets the pace for few outputs, and arithmetic for many. */
+static double cost_per_row(const mlc_passes *self) {
+    const mlc_logistic *problem = self->problem;
+    const double outputs = (double)problem->outputs, loss = 300 * outputs;
+    if (!problem->is_sparse)
+        return loss + (double)problem->size * (20 + 4 * (double)self->stride);
+    const double vectors = 1000 * (double)problem->size / (double)problem->fit->rows->count;
+    return loss + (100 * entries_per_row(problem->fit->rows) + vectors) * outputs;
+}
+
+static double *take_parameters(const mlc_passes *self, mlc_arena *arena) {
+    return mlc_take(arena, mlc_round_up(self->problem->width + 1, MLC_LINE),
+                    self->stride * sizeof(double));
+}
+
+static lane *plan_lane(const mlc_passes *self, size_t number, mlc_arena *arena) {
+    const mlc_logistic *problem = self->problem;
+    const size_t rows = self->block_rows;
+    lane own = {.scores = mlc_take_doubles(arena, (rows + 1) * self->stride + MLC_LINE),
+                .residuals = mlc_take_doubles(arena, (rows + 1) * self->stride + MLC_LINE),
+                .targets = mlc_take_doubles(arena, rows * problem->outputs),
+                .weights = mlc_take_doubles(arena, rows),
+                .squares = mlc_take_doubles(arena, rows),
+                .classes = mlc_take(arena, rows, sizeof(uint32_t)),
+                .scratch = mlc_take(arena, mlc_measure_scratch(problem->outputs), 1),
+                .gradient = take_parameters(self, arena),
+                .number = number};
+    if (!problem->is_sparse) {
+        const mlc_columns x = mlc_take_columns(arena, problem->size, rows);
+        own.x = (mlc_block){x.data, x.stride};
+        own.reader = mlc_reader_plan(&problem->fit->learner->inputs, rows, MLC_FLOAT64, arena);
+    }
+    return mlc_take_copy(arena, &own, 1, sizeof own);
+}
+
+static size_t block_rows_for(const mlc_logistic *problem) {
+    const size_t fitting = BLOCK_BYTES / sizeof(double) / problem->size / MLC_LINE * MLC_LINE;
+    const size_t fewest = problem->outputs > 1 ? ROWS_FOR_PRODUCTS : MLC_LINE;
+    return mlc_min(problem->is_sparse ? MOST_ROWS : mlc_clamp(fitting, fewest, MOST_ROWS),
+                   problem->fit->rows->count);
+}
+
+mlc_status mlc_passes_plan(mlc_passes **pass, const mlc_logistic *problem, mlc_error *error) {
+    const mlc_fit *fit = problem->fit;
+    mlc_passes *self = *pass = mlc_take(fit->arena, 1, sizeof *self);
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the passes over the rows");
+    const bool by_products = problem->outputs > 1 && !problem->is_sparse;
+    self->problem = problem;
+    self->loops = mlc_logistic_loops_variants[mlc_isa()];
+    self->criterion = fit->learner->criterion;
+    self->criterion.loss = mlc_loss_named(self->criterion.loss->component.name, MLC_FLOAT64);
+    self->stride = by_products ? mlc_round_up(problem->outputs, MLC_LINE) : problem->outputs;
+    self->block_rows = block_rows_for(problem);
+    self->cost_per_row = cost_per_row(self);
+    self->threads = threads_for(self, fit->rows->count, (size_t)fit->training->threads);
+    for (size_t i = 0; i < MOST_ROWS; i++)
+        self->ones[i] = 1;
+    self->weights = take_parameters(self, fit->arena);
+    self->lanes = mlc_take(fit->arena, self->threads, sizeof(lane *));
+    for (size_t t = 0; self->lanes && t < self->threads; t++)
+        self->lanes[t] = plan_lane(self, t, fit->arena);
+    return fit->arena->failed ? MLC_OUT_OF_MEMORY(error, "the passes over the rows") : MLC_OK;
+}
+
+size_t mlc_passes_threads(const mlc_passes *pass) {
+    return pass->threads;
+}
+
+double mlc_passes_cost(const mlc_passes *pass) {
+    return pass->cost_per_row * (double)pass->problem->fit->rows->count;
+}

@@ -1,0 +1,285 @@
+/* Newton's method and L-BFGS for the logistic objective, which differ only in how much of the
+ * Hessian they gather, and how often.
+ *
+ * Newton's method takes all of it at every point. L-BFGS starts from a guess at the diagonal, and
+ * gathers the Hessian of a sample when progress is slow and the passes since the last one have cost
+ * as much as a new one will. So Hessians never take much more than half of the time, and problems
+ * that are easy without them never pay for one. */
+#include "models/logistic/solver.h"
+
+#include "layers/reader.h"
+#include "models/coefficients.h"
+#include "models/logistic/inference.h"
+#include "optimizer/quadratic.h"
+#include "optimizer/search.h"
+#include "training/monitor.h"
+
+#include <float.h>
+#include <string.h>
+
+enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10 };
+static const double auto_tolerance = 1e-9;
+
+/* A softmax is pictured whole up to so many classes and unknowns. */
+enum { MOST_COUPLED_CLASSES = 32, MOST_COUPLED_UNKNOWNS = 1500 };
+
+/* A Hessian that costs no more passes than this is gathered from the start. */
+static const double low_price = 3;
+
+/* A Hessian is out of date once the objective has fallen by this share, or while iterations leave
+ * more than this share of the gradient. */
+static const double stale_fall = 2e-3, slow_rate = 0.3;
+
+typedef struct {
+    mlc_logistic problem;
+    mlc_passes *pass;
+    mlc_monitor monitor;
+    mlc_minimum minimum;
+    double *gradient; /* at the last point evaluated, without L1 */
+    double loss;      /* there, without penalties */
+    double *plain;    /* [width + 1][outputs] */
+
+    bool is_newton, may_gather;
+    mlc_hessian_form form;
+    mlc_hessian *hessian; /* NULL until one is first wanted */
+    double sample;        /* rows for each of its terms */
+    bool is_gathering, is_ready, is_fresh;
+    mlc_minimum gathered; /* how things stood when it was */
+
+    mlc_status status;
+    mlc_error *error;
+} solver;
+
+/* ---- The objective ---- */
+
+static void add_penalties(const solver *self, mlc_point *point) {
+    const mlc_logistic *problem = &self->problem;
+    double penalty = 0;
+    for (size_t j = 0, i = 0; j < problem->size; j++) {
+        const double ridge = mlc_logistic_ridge(problem, j), kink = mlc_logistic_kink(problem, j);
+        for (size_t k = 0; k < problem->outputs; k++, i++) {
+            const double v = point->x[i], slope = self->gradient[i] += ridge * v;
+            penalty += ridge * v * v / 2 + kink * fabs(v);
+            point->gradient[i] = v == 0 ? mlc_shrink(slope, kink) : slope + copysign(kink, v);
+        }
+    }
+    point->value = self->loss + penalty;
+}
+
+static bool evaluate(void *context, mlc_point *point) {
+    solver *self = context;
+    mlc_hessian *hessian = self->is_gathering ? self->hessian : NULL;
+    if (self->status)
+        return false;
+    if (hessian)
+        mlc_hessian_begin(hessian, self->sample);
+    self->loss = mlc_passes_evaluate(self->pass, point->x, self->gradient, hessian);
+    add_penalties(self, point);
+    self->status = mlc_rows_status(self->problem.fit->rows, self->error);
+    return !self->status;
+}
+
+static void install(const solver *self, const double *v) {
+    const mlc_logistic *problem = &self->problem;
+    const size_t outputs = problem->outputs;
+    double *intercepts = self->plain + problem->width * outputs;
+    memcpy(self->plain, v, mlc_logistic_unknowns(problem) * sizeof *v);
+    for (size_t k = 0; k < outputs; k++)
+        mlc_whiten(&problem->whitening, MLC_UNWHITEN, self->plain + k, outputs, intercepts + k);
+    if (problem->is_softmax)
+        mlc_balance(intercepts, outputs, 1);
+    mlc_coefficients_write(&problem->fit->learner->graph, self->plain, intercepts);
+}
+
+/* ---- When to gather the Hessian ---- */
+
+/* In passes. */
+static double price(const solver *self, double sample) {
+    return mlc_hessian_cost(&self->problem, self->form, sample) / mlc_passes_cost(self->pass);
+}
+
+static mlc_status start_gathering(solver *self) {
+    self->is_gathering = true;
+    return self->hessian ? MLC_OK
+                         : mlc_hessian_plan(&self->hessian, &self->problem, self->form,
+                                            mlc_passes_threads(self->pass), self->error);
+}
+
+static void finish_gathering(solver *self) {
+    self->is_fresh = self->is_ready = mlc_hessian_finish(self->hessian);
+    self->is_gathering = self->is_newton;
+    self->gathered = self->minimum;
+}
+
+/* Slow progress under a Hessian that is up to date shows that its sample is too small. */
+static mlc_status consider_gathering(solver *self) {
+    const mlc_minimum *now = &self->minimum, *then = &self->gathered;
+    const double passes = (double)(now->evaluations - then->evaluations);
+    if (!self->may_gather || self->is_gathering || passes == 0)
+        return MLC_OK;
+    const bool is_stale = !self->is_ready || then->value - now->value > stale_fall * now->value;
+    const bool is_slow = now->gradient_norm > then->gradient_norm * pow(slow_rate, passes);
+    const double sample = is_stale ? self->sample : 2 * self->sample;
+    if (!(is_stale || is_slow) || passes + 1 < price(self, sample))
+        return MLC_OK;
+    self->sample = sample;
+    return start_gathering(self);
+}
+
+/* ---- Directions ---- */
+
+/* Without a Hessian: for the usual probabilities, the mean of p (1 - p) is near a third of the
+ * loss. A whitened column's variance is 1 - 4 ridge. */
+static void precondition(void *context, double *x) {
+    const solver *self = context;
+    const mlc_logistic *problem = &self->problem;
+    if (self->is_ready && problem->l1 == 0) {
+        mlc_hessian_solve(self->hessian, x);
+        return;
+    }
+    const double mean = fmin(fmax(self->loss / (3 * (double)problem->outputs), DBL_EPSILON), 0.25);
+    for (size_t j = 0; j < problem->size; j++) {
+        const double inverse = 1 / (mean + mlc_logistic_ridge(problem, j) * (1 - 4 * mean));
+        for (size_t k = 0; k < problem->outputs; k++)
+            *x++ *= inverse;
+    }
+}
+
+/* A whole Hessian that is new knows better than the past steps. Under L1 it cannot be combined with
+ * them, so it gives every step: a proximal Newton method (Lee, Sun and Saunders, 2014). */
+static bool propose(void *context, const mlc_point *point, double *step) {
+    solver *self = context;
+    if (self->is_gathering && !self->minimum.iterations)
+        finish_gathering(self);
+    const bool is_fresh = self->is_fresh;
+    self->is_fresh = false;
+    if (self->is_ready && self->problem.l1 > 0) {
+        self->status = mlc_hessian_step(self->hessian, point->x, self->gradient, step, self->error);
+        return true;
+    }
+    if (!is_fresh || !self->form.is_whole)
+        return false;
+    mlc_loops_for(MLC_FLOAT64)
+        ->scale(step, point->gradient, -1, mlc_logistic_unknowns(&self->problem));
+    mlc_hessian_solve(self->hessian, step);
+    return true;
+}
+
+static mlc_stop observe(void *context, const mlc_point *point) {
+    solver *self = context;
+    const mlc_fit *fit = self->problem.fit;
+    if (fit->callback || fit->validation)
+        install(self, point->x);
+    if (self->is_gathering)
+        finish_gathering(self);
+    mlc_progress *progress = &self->monitor.progress;
+    progress->updates = ++progress->epoch;
+    progress->rows_done = progress->rows;
+    progress->loss = point->value;
+    self->status = mlc_monitor_end_epoch(&self->monitor, self->error);
+    if (!self->status)
+        self->status = consider_gathering(self);
+    return self->status ? MLC_STOP_CANCELLED : fit->report->stop;
+}
+
+/* ---- The fit ---- */
+
+/* A step leaves about sqrt(size / sample) of the error, so more rows are taken while they cost less
+ * than a pass. Under L1 no past steps make up for a small sample. */
+static double first_sample(const solver *self) {
+    const double size = (double)self->problem.size;
+    const double cheap = mlc_passes_cost(self->pass) / 2 / ((double)self->form.terms * size * size);
+    return fmin(fmax(cheap, (self->problem.l1 > 0 ? 30 : 6) * size), 1000 * size);
+}
+
+static mlc_status choose_method(solver *self, mlc_logistic_method method) {
+    const mlc_logistic *problem = &self->problem;
+    const size_t unknowns = mlc_logistic_unknowns(problem);
+    const bool is_small =
+        problem->outputs <= MOST_COUPLED_CLASSES && unknowns <= MOST_COUPLED_UNKNOWNS;
+    self->form = mlc_hessian_form_of(problem, is_small || method == MLC_LOGISTIC_NEWTON);
+    self->may_gather = mlc_hessian_fits(self->form) && (self->form.is_whole || problem->l1 == 0);
+    if (method == MLC_LOGISTIC_NEWTON && !self->may_gather)
+        return MLC_FAIL(self->error, MLC_ERROR_OPTION,
+                        "the Hessian of %zu columns and %zu outputs is too large for "
+                        "optimizer=newton; use optimizer=auto or lbfgs",
+                        problem->width, problem->outputs);
+    self->sample = first_sample(self);
+    const bool is_cheap = self->may_gather && price(self, self->sample) <= low_price;
+    self->is_newton = method == MLC_LOGISTIC_NEWTON ||
+                      (method == MLC_LOGISTIC_AUTO && is_cheap && self->form.is_whole &&
+                       self->sample >= (double)problem->fit->rows->count);
+    if (self->is_newton)
+        self->sample = INFINITY;
+    mlc_report_set(problem->fit->report, "newton", self->is_newton);
+    return self->is_newton || is_cheap ? start_gathering(self) : MLC_OK;
+}
+
+/* The relative rounding error of the objective. Sparse rows are not centred, and so add that of
+ * their columns' offsets. */
+static double noise_of(const mlc_logistic *problem) {
+    double offset = 0;
+    for (size_t j = 0; problem->is_sparse && j < problem->width; j++)
+        offset = fmax(offset, fabs(problem->whitening.mean[j] * problem->whitening.scale[j]));
+    return DBL_EPSILON * (256 + 4 * offset);
+}
+
+static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) {
+    const mlc_logistic *problem = &self->problem;
+    const mlc_fit *fit = problem->fit;
+    const mlc_training *training = fit->training;
+    const mlc_limits limits = {training->epochs == MLC_WORD ? AUTO_ITERATIONS : training->epochs,
+                               training->tolerance == MLC_WORD ? auto_tolerance
+                                                               : training->tolerance};
+    mlc_settings settings = training->lbfgs;
+    if (method != MLC_LOGISTIC_LBFGS)
+        ((mlc_lbfgs_settings *)&settings)->memory = AUTO_MEMORY;
+    const mlc_function function = {.count = mlc_logistic_unknowns(problem),
+                                   .noise = noise_of(problem),
+                                   .context = self,
+                                   .evaluate = evaluate,
+                                   .observe = observe,
+                                   .kinked =
+                                       problem->l1 > 0 ? problem->width * problem->outputs : 0,
+                                   .precondition = precondition,
+                                   .propose = propose};
+    MLC_TRY(choose_method(self, method));
+    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, limits.iterations, 0, self->error));
+    MLC_TRY(mlc_lbfgs_minimize(&settings, &function, limits, v, &self->minimum, self->error));
+    MLC_TRY(self->status);
+    install(self, v);
+    fit->report->stop = (mlc_stop)self->minimum.stop;
+    mlc_report_set(fit->report, "loss", self->minimum.value);
+    mlc_report_set(fit->report, "passes", (double)self->minimum.evaluations);
+    mlc_monitor_end(&self->monitor);
+    if (fit->report->stop != MLC_STOP_CONVERGED || self->monitor.patience)
+        return MLC_OK;
+    return mlc_logistic_infer(problem, self->pass, v, self->error);
+}
+
+mlc_status mlc_logistic_solve(const mlc_fit *fit, mlc_logistic_method method, mlc_error *error) {
+    const mlc_training *training = fit->training;
+    const mlc_learner *learner = fit->learner;
+    const size_t width = learner->inputs.width, outputs = mlc_graph_outputs(&learner->graph);
+    solver self = {.problem = {.fit = fit,
+                               .width = width,
+                               .size = width + training->intercept,
+                               .outputs = outputs,
+                               .is_softmax = learner->criterion.loss->meaning == MLC_ONE_OF,
+                               .is_sparse = mlc_rows_stay_sparse(fit->rows, &learner->inputs),
+                               .l1 = training->l1 / fit->rows->total_weight,
+                               .l2 = training->l2 / fit->rows->total_weight},
+                   .gradient = mlc_take(fit->arena, width + 1, outputs * sizeof(double)),
+                   .plain = mlc_take(fit->arena, width + 1, outputs * sizeof(double)),
+                   .error = error};
+    double *v = mlc_take(fit->arena, width + 1, outputs * sizeof(double));
+    if (fit->arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
+    MLC_TRY(mlc_whitening_learn(&self.problem.whitening, fit, error));
+    MLC_TRY(mlc_passes_plan(&self.pass, &self.problem, error));
+    const size_t threads = mlc_passes_threads(self.pass);
+    MLC_TRY(mlc_blas_reserve(threads, error));
+    const mlc_status status = minimize(&self, method, v);
+    mlc_blas_release(threads);
+    return status;
+}
