@@ -98,6 +98,9 @@ static void write_style(FILE *script, const report_series *series) {
     case REPORT_TRAIL:
         fprintf(script, "linespoints lw 1.5 pt 7 ps 0.35 lc rgb '%s'", colour);
         break;
+    case REPORT_DOTS:
+        fprintf(script, "points pt 7 ps 0.5 lc rgb '%s'", colour);
+        break;
     case REPORT_CONTOUR:
         fputs("lines lw 0.9 lc " CONTOUR_INK, script);
         break;

@@ -7,9 +7,10 @@
 #include <stddef.h>
 
 typedef enum {
-    REPORT_LINE,
+    REPORT_LINE,  /* broken where a point is NaN */
     REPORT_BAND,  /* the area between y and y_top */
     REPORT_TRAIL, /* a thin line with a dot at each point */
+    REPORT_DOTS,
     /* These ignore `colour`. */
     REPORT_CONTOUR,
     REPORT_LEVEL, /* a dashed line across the panel at y[0] */
