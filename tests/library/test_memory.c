@@ -1,0 +1,80 @@
+/* How much memory a fit holds beside its input. Linked with calloc and free wrapped. */
+#include "support.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+
+enum { ROWS = 20000, COLUMNS = 40, INPUT_BYTES = ROWS * COLUMNS * sizeof(double) };
+
+static atomic_long held, peak;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void *__real_calloc(size_t count, size_t size);
+void __real_free(void *memory);
+
+void *__wrap_calloc(size_t count, size_t size) {
+    void *memory = __real_calloc(count, size);
+    const long now = held += (long)malloc_usable_size(memory);
+    if (now > peak)
+        peak = now;
+    return memory;
+}
+
+void __wrap_free(void *memory) {
+    held -= (long)malloc_usable_size(memory);
+    __real_free(memory);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static double peak_of(const char *kind, const char *options, const char *steps,
+                      const mlc_dataset *rows) {
+    mlc_model *model = model_of(kind, options, steps);
+    ok(mlc_model_set(model, "threads=2", &fault));
+    const long before = peak = held;
+    ok(mlc_model_fit(model, rows, NULL, &fault));
+    assert_true(peak > before);
+    return (double)(peak - before);
+}
+
+/* Buffers of a fixed size are no copy, so this measures the growth from half the rows to all. A few
+ * numbers for each row, such as its class or its place in an order, are a tenth of these inputs. */
+TEST(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none) {
+    static const struct {
+        const char *kind, *options, *steps;
+        double copies;
+    } fits[] = {
+        {"linear", "", "standardize", 0},
+        {"linear", "l1=10", "", 0},
+        {"linear", "loss=huber", "", 0},
+        {"linear", "loss=quantile epochs=3", "", 0},
+        {"logistic", "", "", 0},
+        {"logistic", "l1=10", "min_max", 0},
+        {"perceptron", "epochs=1", "", 0},
+        {"adaline", "epochs=1", "", 0},
+        {"gaussian", "", "", 0},
+        {"gaussian", "covariance=separate", "", 0},
+        {"naive_bayes", "", "impute", 0},
+        {"naive_bayes", "", "impute strategy=median", 1},
+        {"kmeans", "clusters=30 epochs=3 restarts=1", "standardize", 1},
+    };
+    double *x = normals(ROWS * COLUMNS), *y = normals(ROWS);
+    for (size_t i = 0; i < ROWS; i++)
+        y[i] = y[i] + x[i * COLUMNS] > 0;
+    const mlc_dataset *all = dataset_of(mlc_matrix_f64(x, ROWS, COLUMNS), mlc_vector_f64(y, ROWS));
+    const mlc_dataset *half =
+        dataset_of(mlc_matrix_f64(x, ROWS / 2, COLUMNS), mlc_vector_f64(y, ROWS / 2));
+    for (size_t i = 0; i < COUNT(fits); i++) {
+        const double growth = peak_of(fits[i].kind, fits[i].options, fits[i].steps, all) -
+                              peak_of(fits[i].kind, fits[i].options, fits[i].steps, half);
+        const double copies = growth / (INPUT_BYTES / 2.0);
+        print_message("%s %s; %s: %.2f\n", fits[i].kind, fits[i].options, fits[i].steps, copies);
+        assert_true(copies <= (fits[i].copies ? fits[i].copies : 0.3));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIDY(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
