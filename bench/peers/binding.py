@@ -121,3 +121,48 @@ class Model(Handle):
 
     def report(self, key: str) -> float:
         return float(library.mlc_model_report_number(self.handle, key.encode()))
+
+    def search(self, x: Any, y: Any, space: str, options: str = "") -> "Study":
+        study = Study()
+        call("model_search", byref(study.handle), byref(study.best.handle), self, Dataset(x, y),
+             space, options)
+        return study
+
+    def cross_validate(self, x: Any, y: Any, options: str = "") -> "Study":
+        study = Study()
+        call("model_cross_validate", byref(study.handle), self, Dataset(x, y), options)
+        return study
+
+
+class Study(Handle):
+    def __init__(self) -> None:
+        super().__init__("study")
+        self.best = Model.__new__(Model)
+        Handle.__init__(self.best, "model")
+
+    def values(self, key: str) -> Any:
+        start = ctypes.POINTER(c_double)()
+        count = library.mlc_study_values(self.handle, key.encode(), byref(start))
+        return np.array(start[:count])
+
+
+def metric(name: str, truth: Any, predicted: Any, weights: Any = None) -> float:
+    value = c_double()
+    call("metric", byref(value), name, truth, predicted, weights, None)
+    return value.value
+
+
+def confusion_matrix(truth: Any, predicted: Any, classes: int) -> Any:
+    counts = np.empty((classes, classes), "i8")
+    call("confusion_matrix", counts, truth, predicted, None, None)
+    return counts
+
+
+def read_idx(path: str) -> Any:
+    """For files of bytes."""
+    array = Array()
+    call("idx_read", byref(array), path)
+    shape = array.shape[:array.rank]
+    copy = ctypes.string_at(array.data, int(np.prod(shape)))
+    library.mlc_free(c_void_p(array.data))
+    return np.frombuffer(copy, "u1").reshape(shape)

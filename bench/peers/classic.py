@@ -1,7 +1,9 @@
 """Times the classic models, transforms and metrics beside scikit-learn's, in one process."""
 
 import argparse
+import os
 import re
+import sys
 import time
 import warnings
 from statistics import geometric_mean, median
@@ -25,7 +27,7 @@ def timed(contestant: Any) -> tuple[float, Any]:
     return (time.perf_counter() - started) / calls, answer
 
 
-def run(race: Race, rounds: int) -> float:
+def run(title: str, race: Race, rounds: int) -> float:
     """Prints and returns the median lead over the fastest peer. The first round only warms up."""
     peers = dict(race.peers)
     seconds: dict[str, list[float]] = {name: [] for name in ("mlcore", *peers)}
@@ -43,7 +45,7 @@ def run(race: Race, rounds: int) -> float:
     ours, theirs = seconds["mlcore"][1:], seconds[fastest][1:]
     leads = [peer / mine for mine, peer in zip(ours, theirs)]
     losses = f"  {quality['mlcore']:.7g} against {quality[fastest]:.7g}" if quality else ""
-    print(f"{race.name:<46}{1e3 * median(ours):10.3f}{1e3 * median(theirs):11.3f}"
+    print(f"{title:<46}{1e3 * median(ours):10.3f}{1e3 * median(theirs):11.3f}"
           f"{median(leads):8.2f} ({min(leads):.2f}-{max(leads):.2f})  {fastest}{losses}", flush=True)
     return median(leads)
 
@@ -58,12 +60,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if sys.platform == "linux":  # mlcore's threads follow the cores that it may use
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     warnings.simplefilter("ignore")
     for rows in map(int, options.rows.split(",")):
         title = f"{rows} rows of {options.columns} columns" if rows else "workloads"
         print(f"\n{title:<46}{'mlcore ms':>10}{'peer ms':>11}{'lead':>8} (range)  peer, losses")
         races = everything_at(rows, options.columns) if rows else workloads()
-        leads = [run(make(), options.rounds) for name, make in races
+        leads = [run(name, make(), options.rounds) for name, make in races
                  if re.search(options.pattern, name)]
         if leads:
             print(f"geometric mean {geometric_mean(leads):.2f}, least {min(leads):.2f}")
