@@ -61,10 +61,14 @@ def regressions(case: Problem) -> Comparisons:
         "least squares": ("", linear_model.LinearRegression()),
         "ridge": (f"l2={penalty}", linear_model.Ridge(penalty)),
         "lasso": (f"l1={5 * penalty}", linear_model.Lasso(5 * scaled, **tight)),
-        "elastic net": (f"l1={3 * penalty} l2={penalty}",
-                        linear_model.ElasticNet(4 * scaled, l1_ratio=0.75, **tight)),
-        "quantile": ("loss=quantile quantile=0.8",
-                     linear_model.QuantileRegressor(quantile=0.8, alpha=0)),
+        "elastic net": (
+            f"l1={3 * penalty} l2={penalty}",
+            linear_model.ElasticNet(4 * scaled, l1_ratio=0.75, **tight),
+        ),
+        "quantile": (
+            "loss=quantile quantile=0.8",
+            linear_model.QuantileRegressor(quantile=0.8, alpha=0),
+        ),
     }
     for name, (options, theirs) in pairs.items():
         theirs.fit(x, y, sample_weight=weights)
@@ -72,31 +76,46 @@ def regressions(case: Problem) -> Comparisons:
             ours = Model(f"linear {options}").fit(rows, y, weights)
             yield from coefficients(name + form, ours, theirs)
             if "l1" in options:
-                yield f"{name}{form}: zeros", ours.tensor("weights", x.shape[1]) == 0, theirs.coef_ == 0
+                yield f"{name}{form}: zeros", ours.tensor(
+                    "weights", x.shape[1]
+                ) == 0, theirs.coef_ == 0
 
 
 def logistic_peer(l1: float, l2: float) -> Any:
     return linear_model.LogisticRegression(
-        C=1 / (l1 + l2) if l1 + l2 else np.inf, l1_ratio=l1 / (l1 + l2) if l1 else 0,
-        solver="saga" if l1 else "newton-cholesky", tol=1e-12, max_iter=100_000 if l1 else 200)
+        C=1 / (l1 + l2) if l1 + l2 else np.inf,
+        l1_ratio=l1 / (l1 + l2) if l1 else 0,
+        solver="saga" if l1 else "newton-cholesky",
+        tol=1e-12,
+        max_iter=100_000 if l1 else 200,
+    )
 
 
 def logistics(case: Problem) -> Comparisons:
     x, y, weights, penalty = case.x, case.labels, case.weights, case.penalty
     kind = "logistic" if y.max() == 1 else "softmax"
-    for name, l1, l2 in (("", 0, 0), (" l2", 0, penalty), (" l1", penalty, 0),
-                         (" l1 and l2", penalty, penalty)):
+    for name, l1, l2 in (
+        ("", 0, 0),
+        (" l2", 0, penalty),
+        (" l1", penalty, 0),
+        (" l1 and l2", penalty, penalty),
+    ):
         theirs = logistic_peer(l1, l2).fit(x, y, sample_weight=weights)
         # A softmax does not change if all classes move together.
         if kind == "softmax":
             theirs.intercept_ -= theirs.intercept_.mean()
             theirs.coef_ -= 0 if l1 + l2 else theirs.coef_.mean(axis=0)
-        for form, rows, options in (("", x, ""), (", sparse", csr_matrix(x), ""),
-                                    (", lbfgs", x, "optimizer=lbfgs")):
+        for form, rows, options in (
+            ("", x, ""),
+            (", sparse", csr_matrix(x), ""),
+            (", lbfgs", x, "optimizer=lbfgs"),
+        ):
             if l1 and options:
                 continue
             ours = Model(f"logistic l1={l1} l2={l2} {options}").fit(rows, y, weights)
-            yield f"{kind}{name}{form}: probabilities", ours.predict_proba(rows), theirs.predict_proba(x)
+            yield f"{kind}{name}{form}: probabilities", ours.predict_proba(
+                rows
+            ), theirs.predict_proba(x)
             # Under l1 alone, the weights of an even number of classes are not unique.
             if l2 or not l1 or y.max() % 2 == 0 or kind == "logistic":
                 yield from coefficients(kind + name + form, ours, theirs)
@@ -115,12 +134,21 @@ def classifiers(case: Problem) -> Comparisons:
         "naive_bayes distribution=multinomial": (counts, naive_bayes.MultinomialNB()),
     }
     for name, (rows, theirs) in pairs.items():
-        yield (f"{name}: probabilities", Model(name).fit(rows, y).predict_proba(rows),
-               theirs.fit(rows, y).predict_proba(rows))
-    yield from coefficients("perceptron", Model("perceptron shuffle=false epochs=7").fit(x, y),
-                            linear_model.Perceptron(shuffle=False, tol=None, max_iter=7).fit(x, y))
-    yield from coefficients("adaline, lbfgs", Model("adaline optimizer=lbfgs l2=1").fit(x, y),
-                            linear_model.RidgeClassifier(1).fit(x, y))
+        yield (
+            f"{name}: probabilities",
+            Model(name).fit(rows, y).predict_proba(rows),
+            theirs.fit(rows, y).predict_proba(rows),
+        )
+    yield from coefficients(
+        "perceptron",
+        Model("perceptron shuffle=false epochs=7").fit(x, y),
+        linear_model.Perceptron(shuffle=False, tol=None, max_iter=7).fit(x, y),
+    )
+    yield from coefficients(
+        "adaline, lbfgs",
+        Model("adaline optimizer=lbfgs l2=1").fit(x, y),
+        linear_model.RidgeClassifier(1).fit(x, y),
+    )
 
 
 def clusters(case: Problem) -> Comparisons:
@@ -139,13 +167,19 @@ def transforms(case: Problem) -> Comparisons:
     pairs = {
         "standardize": (x, preprocessing.StandardScaler()),
         "min_max": (x, preprocessing.MinMaxScaler()),
-        "mean_normalize": (x, make_pipeline(preprocessing.MinMaxScaler(),
-                                            preprocessing.StandardScaler(with_std=False))),
+        "mean_normalize": (
+            x,
+            make_pipeline(
+                preprocessing.MinMaxScaler(), preprocessing.StandardScaler(with_std=False)
+            ),
+        ),
         "polynomial degree=3": (x, preprocessing.PolynomialFeatures(3, include_bias=False)),
         "impute strategy=mean": (gaps, impute.SimpleImputer()),
         "impute strategy=median": (gaps, impute.SimpleImputer(strategy="median")),
-        "impute strategy=most_frequent": (np.round(gaps),
-                                          impute.SimpleImputer(strategy="most_frequent")),
+        "impute strategy=most_frequent": (
+            np.round(gaps),
+            impute.SimpleImputer(strategy="most_frequent"),
+        ),
         "one_hot columns=all": (levels, preprocessing.OneHotEncoder(sparse_output=False)),
     }
     for name, (rows, theirs) in pairs.items():
@@ -163,44 +197,70 @@ def scores(case: Problem) -> Comparisons:
 
     def compare(name: str, truth: Any, given: Any, peer: Any, **options: Any) -> Comparisons:
         theirs = given[:, 1] if given.ndim == 2 and is_binary else given
-        yield (name, binding.metric(name, truth, given, weights),
-               peer(truth, theirs, sample_weight=weights, **options))
+        yield (
+            name,
+            binding.metric(name, truth, given, weights),
+            peer(truth, theirs, sample_weight=weights, **options),
+        )
 
-    for name, peer in (("mse", metrics.mean_squared_error), ("mae", metrics.mean_absolute_error),
-                       ("rmse", metrics.root_mean_squared_error), ("r2", metrics.r2_score)):
+    for name, peer in (
+        ("mse", metrics.mean_squared_error),
+        ("mae", metrics.mean_absolute_error),
+        ("rmse", metrics.root_mean_squared_error),
+        ("r2", metrics.r2_score),
+    ):
         yield from compare(name, case.quantities, guess, peer)
     yield from compare("accuracy", case.labels, answers, metrics.accuracy_score)
     for name in ("precision", "recall", "f1"):
         for average in ["macro", "micro", "weighted"] + ["binary"] * is_binary:
-            yield from compare(f"{name} average={average}", case.labels, answers,
-                               getattr(metrics, f"{name}_score"), average=average)
+            yield from compare(
+                f"{name} average={average}",
+                case.labels,
+                answers,
+                getattr(metrics, f"{name}_score"),
+                average=average,
+            )
     yield from compare("log_loss", case.labels, chances, metrics.log_loss)
     yield from compare("roc_auc", case.labels, chances, metrics.roc_auc_score, multi_class="ovr")
-    yield ("confusion matrix", binding.confusion_matrix(case.labels, answers, chances.shape[1]),
-           metrics.confusion_matrix(case.labels, answers))
+    yield (
+        "confusion matrix",
+        binding.confusion_matrix(case.labels, answers, chances.shape[1]),
+        metrics.confusion_matrix(case.labels, answers),
+    )
 
 
 def searches(case: Problem) -> Comparisons:
     grid = {"ridge__alpha": np.geomspace(0.1, 1000, 5)}
     theirs = model_selection.GridSearchCV(
-        make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()), grid, scoring="r2")
+        make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()), grid, scoring="r2"
+    )
     rows = len(case.x) // 5 * 5
     x, y = case.x[:rows], case.quantities[:rows]
-    ours = Model("linear", "standardize").search(x, y, "l2=log(0.1,1000,5)",
-                                                 "split=consecutive metric=r2")
-    yield "ridge search: scores", ours.values("mean"), theirs.fit(x, y).cv_results_["mean_test_score"]
+    ours = Model("linear", "standardize").search(
+        x, y, "l2=log(0.1,1000,5)", "split=consecutive metric=r2"
+    )
+    yield "ridge search: scores", ours.values("mean"), theirs.fit(x, y).cv_results_[
+        "mean_test_score"
+    ]
     yield "ridge search: refit", ours.best.predict(x), theirs.predict(x)
 
 
 GROUPS: list[Callable[[Problem], Comparisons]] = [
-    regressions, logistics, classifiers, clusters, transforms, scores, searches]
+    regressions,
+    logistics,
+    classifiers,
+    clusters,
+    transforms,
+    scores,
+    searches,
+]
 
 
 def distance(ours: Any, theirs: Any) -> float:
     """The largest difference, relative for values above 1. NaN counts as infinite."""
     ours, theirs = np.ravel(ours).astype(float), np.ravel(theirs).astype(float)
     if ours.shape != theirs.shape or np.isnan(ours - theirs).any():
-        return np.inf
+        return float("inf")
     return float(np.max(abs(ours - theirs) / np.maximum(1, abs(theirs))))
 
 

@@ -17,8 +17,13 @@ TYPES = {np.dtype(name): 1 + i for i, name in enumerate(("f4", "f8", "i4", "i8",
 
 
 class Array(ctypes.Structure):
-    _fields_ = [("data", c_void_p), ("type", c_int32), ("rank", c_int32),
-                ("shape", c_int64 * 6), ("strides", c_int64 * 6)]
+    _fields_ = [
+        ("data", c_void_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * 6),
+        ("strides", c_int64 * 6),
+    ]
 
 
 class Fault(ctypes.Structure):
@@ -62,8 +67,9 @@ class Dataset(Handle):
         if isinstance(x, np.ndarray):
             call("dataset_new", byref(self.handle), x, y)
         else:
-            call("dataset_new_sparse", byref(self.handle), x.indptr, x.indices, x.data,
-                 x.shape[1], y)
+            call(
+                "dataset_new_sparse", byref(self.handle), x.indptr, x.indices, x.data, x.shape[1], y
+            )
         if weights is not None:
             call("dataset_set_weights", self, weights)
 
@@ -94,7 +100,7 @@ class Model(Handle):
         if library.mlc_model_classes(self.handle, None):
             return self.fill("predict", x, dtype="i8")
         outputs = library.mlc_model_outputs(self.handle)
-        return self.fill("predict", x, *[outputs][:outputs > 1])
+        return self.fill("predict", x, *[outputs][: outputs > 1])
 
     def predict_proba(self, x: Any) -> Any:
         return self.fill("predict_proba", x, max(2, library.mlc_model_outputs(self.handle)))
@@ -124,8 +130,15 @@ class Model(Handle):
 
     def search(self, x: Any, y: Any, space: str, options: str = "") -> "Study":
         study = Study()
-        call("model_search", byref(study.handle), byref(study.best.handle), self, Dataset(x, y),
-             space, options)
+        call(
+            "model_search",
+            byref(study.handle),
+            byref(study.best.handle),
+            self,
+            Dataset(x, y),
+            space,
+            options,
+        )
         return study
 
     def cross_validate(self, x: Any, y: Any, options: str = "") -> "Study":
@@ -162,7 +175,7 @@ def read_idx(path: str) -> Any:
     """For files of bytes."""
     array = Array()
     call("idx_read", byref(array), path)
-    shape = array.shape[:array.rank]
+    shape = array.shape[: array.rank]
     copy = ctypes.string_at(array.data, int(np.prod(shape)))
     library.mlc_free(c_void_p(array.data))
     return np.frombuffer(copy, "u1").reshape(shape)

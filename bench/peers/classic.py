@@ -45,16 +45,22 @@ def run(title: str, race: Race, rounds: int) -> float:
     ours, theirs = seconds["mlcore"][1:], seconds[fastest][1:]
     leads = [peer / mine for mine, peer in zip(ours, theirs)]
     losses = f"  {quality['mlcore']:.7g} against {quality[fastest]:.7g}" if quality else ""
-    print(f"{title:<46}{1e3 * median(ours):10.3f}{1e3 * median(theirs):11.3f}"
-          f"{median(leads):8.2f} ({min(leads):.2f}-{max(leads):.2f})  {fastest}{losses}", flush=True)
+    print(
+        f"{title:<46}{1e3 * median(ours):10.3f}{1e3 * median(theirs):11.3f}"
+        f"{median(leads):8.2f} ({min(leads):.2f}-{max(leads):.2f})  {fastest}{losses}",
+        flush=True,
+    )
     return median(leads)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/peers/run classic", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the races that match (all)")
-    parser.add_argument("--rows", default="0,100,100000,1000000",
-                        help="sizes, where 0 stands for the four named workloads (%(default)s)")
+    parser.add_argument(
+        "--rows",
+        default="0,100,100000,1000000",
+        help="sizes, where 0 stands for the four named workloads (%(default)s)",
+    )
     parser.add_argument("--columns", type=int, default=20, help="(%(default)s)")
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds (%(default)s)")
     options = parser.parse_args()
@@ -67,8 +73,11 @@ def main() -> None:
         title = f"{rows} rows of {options.columns} columns" if rows else "workloads"
         print(f"\n{title:<46}{'mlcore ms':>10}{'peer ms':>11}{'lead':>8} (range)  peer, losses")
         races = everything_at(rows, options.columns) if rows else workloads()
-        leads = [run(name, make(), options.rounds) for name, make in races
-                 if re.search(options.pattern, name)]
+        leads = [
+            run(name, make(), options.rounds)
+            for name, make in races
+            if re.search(options.pattern, name)
+        ]
         if leads:
             print(f"geometric mean {geometric_mean(leads):.2f}, least {min(leads):.2f}")
 

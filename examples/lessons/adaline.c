@@ -42,7 +42,8 @@ int main(int argc, char **argv) {
                    mlc_stop_name(mlc_model_stop(model)), mlc_model_report_number(model, "epochs"),
                    score(model, rows, "accuracy"));
         series[i] = (report_series){REPORT_TRAIL, i, runs[i].name, 0, epochs, NULL, NULL};
-        series[i].count = (size_t)mlc_model_history(model, i < 2 ? "mistakes" : "loss", &series[i].y);
+        series[i].count =
+            (size_t)mlc_model_history(model, i < 2 ? "mistakes" : "loss", &series[i].y);
     }
     const report_axis across = {"epoch", false, 1, EPOCHS};
     draw(argv, "perceptron.svg",

@@ -64,7 +64,8 @@ report_series boundary(const mlc_model *model, double level, report_axis across,
     static double grid[POINTS][2], scores[POINTS];
     for (int row = 0; row < SIDE; row++)
         for (int column = 0; column < SIDE; column++) {
-            grid[row * SIDE + column][0] = across.low + (across.high - across.low) * column / (SIDE - 1);
+            grid[row * SIDE + column][0] =
+                across.low + (across.high - across.low) * column / (SIDE - 1);
             grid[row * SIDE + column][1] = up.low + (up.high - up.low) * row / (SIDE - 1);
         }
     mlc_dataset *places = dataset(*grid, POINTS, 2, NULL);

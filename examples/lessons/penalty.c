@@ -11,7 +11,8 @@ int main(int argc, char **argv) {
         x[i][1] = uniform(-1, 1);
         y[i] = normal(hypot(x[i][0], x[i][1]), 0.14) < 0.72;
     }
-    const mlc_dataset *train = dataset(*x, ROWS, 2, y), *test = dataset(x[ROWS], UNSEEN, 2, y + ROWS);
+    const mlc_dataset *train = dataset(*x, ROWS, 2, y),
+                      *test = dataset(x[ROWS], UNSEEN, 2, y + ROWS);
 
     const char *penalties[PANELS] = {"l2=1e-8", "l2=0.1", "l2=100"};
     const report_axis side = {"", false, -1, 1};

@@ -12,13 +12,15 @@ int main(int argc, char **argv) {
         x[i] = normal(2 * y[i] - 1, 0.15);
     }
     const mlc_dataset *rows = dataset(x, ROWS, 1, y);
-    const mlc_array start = mlc_vector_f64(&(double){-6}, 1), output = mlc_vector_f64(outputs, ROWS);
+    const mlc_array start = mlc_vector_f64(&(double){-6}, 1),
+                    output = mlc_vector_f64(outputs, ROWS);
 
     const char *losses[] = {"loss=mse", "loss=binary_cross_entropy"};
     report_series series[2];
     for (size_t i = 0; i < 2; i++) {
         mlc_model *model;
-        must(mlc_model_new(&model, "network", "optimizer=sgd learning_rate=0.5 batch_size=all", &error));
+        must(mlc_model_new(&model, "network", "optimizer=sgd learning_rate=0.5 batch_size=all",
+                           &error));
         must(mlc_model_set(model, losses[i], &error));
         must(mlc_model_add(model, "dense", "units=1 activation=sigmoid", &error));
         must(mlc_model_build(model, 1, &(int64_t){1}, &error));

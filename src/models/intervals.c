@@ -2,17 +2,14 @@
  * one new row from the same source, the new row's error is as likely to hold any rank. So the
  * ceil(coverage (n + 1))-th smallest of the n absolute errors bounds it with that chance or more.
  */
+#include "base/sort.h"
 #include "kernels/lapack.h"
 #include "models/targets.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-/* The calibration is mark[outputs][rows], each run ascending. */
-typedef struct {
-    double error;
-    double rank; /* the weight of the rows up to and including this one */
-} mark;
+/* For each output the calibration holds the errors, ascending, and then their ranks: the weight of
+ * the rows up to and including each. */
 
 static mlc_status require_regressor(const mlc_model *model, mlc_error *error) {
     MLC_TRY(mlc_model_check_built(model, error));
@@ -20,11 +17,6 @@ static mlc_status require_regressor(const mlc_model *model, mlc_error *error) {
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "intervals are for a model that predicts the quantities in y");
     return MLC_OK;
-}
-
-static int by_error(const void *a, const void *b) {
-    const double first = ((const mark *)a)->error, second = ((const mark *)b)->error;
-    return (first > second) - (first < second);
 }
 
 /* predictions[rows][outputs] */
@@ -48,23 +40,23 @@ static mlc_status calibrate(mlc_model *model, const mlc_dataset *data, mlc_arena
     MLC_TRY(mlc_targets_guard(&rows, model->learner, mlc_model_threads(model), arena, error));
     const size_t size = mlc_product(rows.count, data->targets);
     double *predictions = mlc_take_doubles(arena, size);
-    if (!predictions)
+    double *scratch = mlc_take_doubles(arena, 2 * rows.count);
+    if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the calibration");
     MLC_TRY(predict_rows(model, &rows, predictions, error));
 
     mlc_store *store = &model->learner->stores[MLC_CALIBRATION];
     MLC_TRY(mlc_store_make(store, 2 * size, error));
     for (size_t j = 0; j < data->targets; j++) {
-        mark *marks = (mark *)store->values + j * rows.count;
+        double *errors = store->values + 2 * j * rows.count, *ranks = errors + rows.count;
         for (size_t i = 0; i < rows.count; i++) {
             const size_t row = mlc_rows_at(&rows, i);
-            marks[i] =
-                (mark){fabs(mlc_array_get(&data->y, row, j) - predictions[i * data->targets + j]),
-                       mlc_rows_weight(&rows, row)};
+            errors[i] = fabs(mlc_array_get(&data->y, row, j) - predictions[i * data->targets + j]);
+            ranks[i] = mlc_rows_weight(&rows, row);
         }
-        qsort(marks, rows.count, sizeof *marks, by_error);
+        mlc_sort(errors, ranks, rows.count, scratch);
         for (size_t i = 1; i < rows.count; i++)
-            marks[i].rank += marks[i - 1].rank;
+            ranks[i] += ranks[i - 1];
     }
     return MLC_OK;
 }
@@ -81,14 +73,14 @@ mlc_status mlc_model_calibrate(mlc_model *model, const mlc_dataset *rows, mlc_er
     return status;
 }
 
-/* The first of marks[count] to reach the rank that `coverage` calls for, or `count`. The rank is
+/* The first of ranks[count] to reach the one that `coverage` calls for, or `count`. The rank is
  * eased by a rounding, so that 0.9 of 10 is 9. */
-static size_t place_for(const mark *marks, size_t count, double coverage) {
-    const double wanted = coverage * (marks[count - 1].rank + 1) * (1 - 0x1p-50);
+static size_t place_for(const double *ranks, size_t count, double coverage) {
+    const double wanted = coverage * (ranks[count - 1] + 1) * (1 - 0x1p-50);
     size_t low = 0;
     for (size_t high = count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (marks[middle].rank < wanted)
+        if (ranks[middle] < wanted)
             low = middle + 1;
         else
             high = middle;
@@ -102,7 +94,6 @@ static mlc_status predict_interval(const mlc_model *model, const mlc_dataset *da
     const mlc_store *store = &model->learner->stores[MLC_CALIBRATION];
     const size_t outputs = mlc_graph_outputs(&model->learner->graph);
     const size_t count = store->count / 2 / outputs;
-    const mark *marks = (const mark *)store->values;
     mlc_array low, high;
     if (!(coverage > 0 && coverage < 1))
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
@@ -111,15 +102,16 @@ static mlc_status predict_interval(const mlc_model *model, const mlc_dataset *da
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the model is not calibrated for its present weights: call "
                         "mlc_model_calibrate with rows that it was not fitted to");
-    if (place_for(marks, count, coverage) == count)
+    const double *errors = store->values, *ranks = errors + count;
+    if (place_for(ranks, count, coverage) == count)
         return MLC_FAIL(error, MLC_ERROR_DATA,
                         "coverage %g needs at least %.0f calibration rows, but they weighed %g",
-                        coverage, ceil(coverage / (1 - coverage) - 1e-9), marks[count - 1].rank);
+                        coverage, ceil(coverage / (1 - coverage) - 1e-9), ranks[count - 1]);
     MLC_TRY(mlc_array_expect_floats(&low, lower, "lower", data->count, outputs, error));
     MLC_TRY(mlc_array_expect_floats(&high, upper, "upper", data->count, outputs, error));
     MLC_TRY(mlc_model_predict(model, data, lower, error));
-    for (size_t j = 0; j < outputs; j++, marks += count) {
-        const double reach = marks[mlc_min(place_for(marks, count, coverage), count - 1)].error;
+    for (size_t j = 0; j < outputs; j++, errors += 2 * count) {
+        const double reach = errors[mlc_min(place_for(errors + count, count, coverage), count - 1)];
         for (size_t i = 0; i < data->count; i++) {
             const double middle = mlc_array_get(&low, i, j);
             mlc_array_set(&low, i, j, middle - reach);

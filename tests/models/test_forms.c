@@ -9,7 +9,8 @@ typedef struct {
     bool is_exact; /* its answer depends on the weighted rows alone, not on their order */
 } recipe;
 
-/* Each kind must be here. Descent keeps to the order of the rows, in batches that divide a chunk. */
+/* Each kind must be here. Descent keeps to the order of the rows, in batches that divide a chunk.
+ */
 static const recipe recipes[] = {
     {"linear", "", true},
     {"linear", "l2=3 intercept=false", true},

@@ -17,9 +17,13 @@ static void for_each_kind(void (*check)(subject)) {
     for (const mlc_component *const *kind = mlc_kinds; *kind; kind++) {
         const bool layered = ((const mlc_kind *)*kind)->takes_layers;
         const bool clusters = strcmp((*kind)->name, "kmeans") == 0;
-        subject self = {
-            model_of((*kind)->name, clusters ? "clusters=2" : "", layered ? "dense units=16 activation=relu; dense" : ""),
-            normals(ROWS * COLUMNS), normals(ROWS), normals(ROWS), NULL, clusters};
+        subject self = {model_of((*kind)->name, clusters ? "clusters=2" : "",
+                                 layered ? "dense units=16 activation=relu; dense" : ""),
+                        normals(ROWS * COLUMNS),
+                        normals(ROWS),
+                        normals(ROWS),
+                        NULL,
+                        clusters};
         for (size_t i = 0; i < ROWS; i++) {
             self.y[i] = (double)(i % 2);
             self.x[i * COLUMNS] = self.x[i * COLUMNS] / 10 + (i % 2 ? 4 : -4);
@@ -72,7 +76,7 @@ static void refuse_bad_values(subject self) {
     spoil(self, &self.x[17 * COLUMNS + 2], NAN, "x is nan at row 17, column 2");
     spoil(self, &self.x[39 * COLUMNS], -INFINITY, "x is -inf at row 39, column 0");
     if (!self.clusters)
-    spoil(self, &self.y[5], INFINITY, "y is inf at row 5");
+        spoil(self, &self.y[5], INFINITY, "y is inf at row 5");
     spoil(self, &self.weights[6], -1, "weight of row 6");
     spoil(self, &self.weights[7], NAN, "weight of row 7");
 
@@ -102,7 +106,7 @@ static void refuse_misuse(subject self) {
           "no weights yet");
     fails(mlc_model_fit(self.model, NULL, NULL, &fault), MLC_ERROR_ARGUMENT, "dataset is NULL");
     if (!self.clusters)
-    fails(mlc_model_fit(self.model, bare, NULL, &fault), MLC_ERROR_ARGUMENT, "no targets");
+        fails(mlc_model_fit(self.model, bare, NULL, &fault), MLC_ERROR_ARGUMENT, "no targets");
     fails(mlc_model_fit(self.model, self.data, narrow, &fault), MLC_ERROR_ARGUMENT,
           "validation: x has 2 values");
     assert_int_equal(mlc_model_tensor_count(self.model), 0);
@@ -114,7 +118,7 @@ static void refuse_misuse(subject self) {
           "expected [40, 1]");
     fails(mlc_model_predict(self.model, bare, NULL, &fault), MLC_ERROR_ARGUMENT, "output is NULL");
     if (!self.clusters)
-    fails(mlc_model_loss(self.model, bare, &loss, &fault), MLC_ERROR_ARGUMENT, "no targets");
+        fails(mlc_model_loss(self.model, bare, &loss, &fault), MLC_ERROR_ARGUMENT, "no targets");
     fails(mlc_model_add(self.model, "standardize", "", &fault), MLC_ERROR_STATE, "has weights");
     fails(mlc_model_get_tensor(self.model, "nothing", &output, &fault), MLC_ERROR_ARGUMENT,
           "weights");
@@ -129,7 +133,8 @@ static void refuse_misuse(subject self) {
         mlc_array infinite = mlc_array_of(&(double){INFINITY}, MLC_F64, layout.rank, layout.shape);
         memset(infinite.strides, 0, sizeof infinite.strides);
         assert_int_not_equal(mlc_model_set_tensor(self.model, name, &infinite, &fault), MLC_OK);
-        assert_true(strstr(fault.message, "cannot hold inf") || strstr(fault.message, "cannot be set"));
+        assert_true(strstr(fault.message, "cannot hold inf") ||
+                    strstr(fault.message, "cannot be set"));
     }
 }
 

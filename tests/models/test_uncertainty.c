@@ -30,7 +30,8 @@ TEST(an_interval_reaches_to_the_error_of_the_conformal_rank) {
     const double y[9][2] = {{-3, 10}, {1, 20}, {9, 30},  {-5, 40}, {2, 50},
                             {7, 60},  {4, 70}, {-8, 80}, {6, 90}};
     const mlc_array x = mlc_vector_f64(normals(9), 9);
-    mlc_model *model = fitted_to(dataset_of(x, mlc_matrix_f64(zeros(18, 8), 9, 2)), "linear", "", "");
+    mlc_model *model =
+        fitted_to(dataset_of(x, mlc_matrix_f64(zeros(18, 8), 9, 2)), "linear", "", "");
     mlc_dataset *rows = dataset_of(x, mlc_matrix_f64(*y, 9, 2));
     bounds found;
     fails(try_bounds(&found, model, rows, 0.9), MLC_ERROR_STATE, "not calibrated");
@@ -44,7 +45,8 @@ TEST(an_interval_reaches_to_the_error_of_the_conformal_rank) {
     fails(try_bounds(&found, model, rows, 90), MLC_ERROR_ARGUMENT, "such as 0.9");
 
     /* The errors are now 1 1 1 1 1 1 2 3 4. */
-    ok(mlc_model_calibrate(model, with_weights(rows, (double[]){1, 6, 0, 0, 1, 0, 1, 0, 0}), &fault));
+    ok(mlc_model_calibrate(model, with_weights(rows, (double[]){1, 6, 0, 0, 1, 0, 1, 0, 0}),
+                           &fault));
     ok(try_bounds(&found, model, rows, 0.7));
     near(*found.upper, 2, 1e-14);
 
@@ -67,10 +69,10 @@ TEST(intervals_cover_california_housing) {
     for (size_t i = 0; i < housing.train.rows; i++)
         numbers[i % 4 ? fitting++ : --kept] = (int64_t)i;
     const mlc_dataset *train = subset_of(housing.train.data, numbers, fitting);
-    mlc_model *models[] = {
-        fitted_to(train, "linear", "", CALIFORNIA_STEPS),
-        fitted_to(train, "network", "epochs=2 learning_rate=0.01",
-                  CALIFORNIA_STEPS "; standardize; dense units=16 activation=relu; dense")};
+    mlc_model *models[] = {fitted_to(train, "linear", "", CALIFORNIA_STEPS),
+                           fitted_to(train, "network", "epochs=2 learning_rate=0.01",
+                                     CALIFORNIA_STEPS
+                                     "; standardize; dense units=16 activation=relu; dense")};
     for (size_t i = 0; i < COUNT(models); i++) {
         ok(mlc_model_calibrate(
             models[i], subset_of(housing.train.data, numbers + kept, housing.train.rows - kept),
@@ -99,8 +101,9 @@ TEST(an_autoencoder_rebuilds_rows_in_their_units_and_flags_the_odd_one) {
     for (size_t i = 0; i < ROWS; i++)
         assert_true(i == 42 ? losses[i] > 0.5 : losses[i] < 1e-6);
 
-    fails(mlc_model_fit(model_of("network", "autoencoder=true", "dense units=3"), rows, NULL, &fault),
-          MLC_ERROR_OPTION, "3 outputs, but there are 4 inputs");
+    fails(
+        mlc_model_fit(model_of("network", "autoencoder=true", "dense units=3"), rows, NULL, &fault),
+        MLC_ERROR_OPTION, "3 outputs, but there are 4 inputs");
 }
 
 TEST(an_autoencoder_trains_as_a_network_whose_targets_are_its_inputs) {
@@ -119,7 +122,8 @@ TEST(coefficients_do_not_depend_on_the_scaling) {
         x[2 * i] = 500 + 30 * x[2 * i];
     }
     const mlc_dataset *rows = dataset_of(mlc_matrix_f64(x, ROWS, 2), mlc_vector_f64(y, ROWS));
-    const char *kinds[] = {"linear", "logistic"}, *steps[] = {"standardize", "min_max; mean_normalize"};
+    const char *kinds[] = {"linear", "logistic"},
+               *steps[] = {"standardize", "min_max; mean_normalize"};
     for (size_t i = 0; i < 4; i++) {
         const mlc_model *plain = fitted_to(rows, kinds[i / 2], "l2=0", "");
         const mlc_model *scaled = fitted_to(rows, kinds[i / 2], "l2=0", steps[i % 2]);
