@@ -7,7 +7,9 @@
 #include <mlcore/error.h>
 #include <mlcore/idx.h>
 #include <mlcore/library.h>
+#include <mlcore/metrics.h>
 #include <mlcore/model.h>
 #include <mlcore/optimizer.h>
+#include <mlcore/selection.h>
 
 #endif
