@@ -55,14 +55,18 @@ void mlc_free(void *memory) {
         free(header_of(memory)->block);
 }
 
+void mlc_arena_adopt(mlc_arena *arena, void *memory) {
+    header_of(memory)->older = arena->newest;
+    arena->newest = memory;
+}
+
 void *mlc_take(mlc_arena *arena, size_t count, size_t size) {
     void *memory = arena->failed ? NULL : mlc_allocate(count, size);
     if (!memory) {
         arena->failed = true;
         return NULL;
     }
-    header_of(memory)->older = arena->newest;
-    arena->newest = memory;
+    mlc_arena_adopt(arena, memory);
     return memory;
 }
 

@@ -22,5 +22,8 @@ typedef struct {
 void *mlc_take(mlc_arena *arena, size_t count, size_t size);
 void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size);
 
+/* Takes over memory from mlc_allocate. */
+void mlc_arena_adopt(mlc_arena *arena, void *memory);
+
 /* Frees everything taken, and leaves the arena ready for use. */
 void mlc_arena_free(mlc_arena *arena);

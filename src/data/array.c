@@ -15,7 +15,7 @@ static ptrdiff_t place_of(const mlc_array *array, size_t row, size_t column) {
     return place + rest * array->strides[1];
 }
 
-static char *address_of(const mlc_array *array, size_t row, size_t column) {
+void *mlc_array_address(const mlc_array *array, size_t row, size_t column) {
     return (char *)array->data +
            place_of(array, row, column) * (ptrdiff_t)mlc_type_size((mlc_type)array->type);
 }
@@ -34,7 +34,7 @@ bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
         array->strides[1] != 1 || stride < array->shape[1] || stride > MLC_MAX_WIDTH ||
         !are_consecutive(picks))
         return false;
-    *block = (mlc_block){address_of(array, mlc_pick(picks, 0), 0), (size_t)stride};
+    *block = (mlc_block){mlc_array_address(array, mlc_pick(picks, 0), 0), (size_t)stride};
     return true;
 }
 
@@ -48,7 +48,7 @@ void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
                       .rows = picks.count,
                       .columns = (size_t)array->shape[array->rank - 1]};
     for (size_t column = 0; column < width; column += run.columns) {
-        run.data = address_of(array, picks.index ? 0 : picks.first, column);
+        run.data = mlc_array_address(array, picks.index ? 0 : picks.first, column);
         mlc_loops_for(precision)->gather(
             (mlc_block){(char *)target.data + column * mlc_real_size(precision), target.stride},
             &run);
@@ -99,8 +99,8 @@ void mlc_array_set(const mlc_array *array, size_t row, size_t column, double val
 void mlc_array_copy_element(const mlc_array *target, size_t to_row, const mlc_array *source,
                             size_t from_row, size_t column) {
     if (target->type == source->type)
-        memcpy(address_of(target, to_row, column), address_of(source, from_row, column),
-               mlc_type_size((mlc_type)source->type));
+        memcpy(mlc_array_address(target, to_row, column),
+               mlc_array_address(source, from_row, column), mlc_type_size((mlc_type)source->type));
     else
         mlc_array_set(target, to_row, column, mlc_array_get(source, from_row, column));
 }
@@ -138,7 +138,7 @@ void mlc_array_set_label(const mlc_array *array, size_t row, int64_t label) {
 void mlc_array_write_labels(const mlc_array *array, size_t first, size_t count,
                             const int64_t *labels, const uint32_t *places) {
     const ptrdiff_t step = array->strides[0];
-    void *start = address_of(array, first, 0);
+    void *start = mlc_array_address(array, first, 0);
     for (size_t i = 0; i < count; i++)
         if (array->type == MLC_I64)
             ((int64_t *)start)[(ptrdiff_t)i * step] = labels[places[i]];

@@ -67,6 +67,7 @@ void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_blo
                      mlc_precision precision);
 
 /* One element, with `column` counted through the whole row. */
+void *mlc_array_address(const mlc_array *array, size_t row, size_t column);
 double mlc_array_get(const mlc_array *array, size_t row, size_t column);
 void mlc_array_set(const mlc_array *array, size_t row, size_t column, double value);
 

@@ -14,10 +14,6 @@ struct mlc_pairs_room {
     uint32_t places[MLC_SIDES][MLC_BATCH];
 };
 
-static const char *name_of(mlc_pair_side side) {
-    return side == MLC_TRUTH ? "y" : "the prediction";
-}
-
 static mlc_status too_many_classes(mlc_error *error) {
     return MLC_FAIL(error, MLC_ERROR_DATA,
                     "there are more than %d classes; are the values quantities, not labels?",
@@ -56,10 +52,6 @@ mlc_status mlc_comparison_open(mlc_comparison *self, const mlc_dataset *data,
     self->columns = mlc_array_row_shape(predicted).size;
     MLC_TRY(mlc_array_expect(&self->sides[MLC_PREDICTED], predicted, "predicted", data->count,
                              self->columns, error));
-    for (mlc_pair_side side = MLC_TRUTH; side < MLC_SIDES; side++)
-        if (self->sides[side].rank > 2)
-            return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
-                            "the values in a row of %s must be evenly spaced", name_of(side));
     if (classes) {
         MLC_TRY(mlc_array_check(classes, "classes", error));
         self->listed = (size_t)classes->shape[0];
@@ -82,16 +74,11 @@ mlc_status mlc_comparison_check_columns(const mlc_comparison *self, mlc_error *e
                     self->targets);
 }
 
-static const void *address_of(const mlc_array *array, size_t row, size_t column) {
-    const int64_t place = (int64_t)row * array->strides[0] + (int64_t)column * array->strides[1];
-    return (const char *)array->data + place * (int64_t)mlc_type_size((mlc_type)array->type);
-}
-
 /* Where it lies if it can be used there, and otherwise in `room`. */
 static const double *read_column(double *room, const mlc_array *array, mlc_picks picks,
                                  size_t column) {
     const ptrdiff_t step = array->strides[0];
-    const char *start = address_of(array, picks.index ? 0 : picks.first, column);
+    const char *start = mlc_array_address(array, picks.index ? 0 : picks.first, column);
     if (!picks.index && array->type == MLC_F64 && step == 1)
         return (const double *)start;
     const mlc_type type = (mlc_type)array->type;
@@ -171,7 +158,7 @@ mlc_status mlc_pairs_refuse(const mlc_comparison *self, mlc_pair_side side, size
     const double value =
         mlc_array_get(&self->sides[side], mlc_pick(self->batch.picks[side], i), column);
     return MLC_FAIL(error, MLC_ERROR_DATA, "%s is %.15g at row %zu, column %zu; expected %s",
-                    name_of(side), isnan(value) ? NAN : value,
+                    side == MLC_TRUTH ? "y" : "the prediction", isnan(value) ? NAN : value,
                     mlc_pick(self->batch.picks[MLC_TRUTH], i), column, expected);
 }
 
@@ -201,7 +188,7 @@ static mlc_status read_one_hot(int64_t *labels, const mlc_comparison *self, mlc_
 
 static const int64_t *read_longs(int64_t *room, const mlc_array *array, mlc_picks picks,
                                  size_t column) {
-    const int64_t *start = address_of(array, 0, column);
+    const int64_t *start = mlc_array_address(array, 0, column);
     const ptrdiff_t step = array->strides[0];
     if (!picks.index && step == 1)
         return start + picks.first;

@@ -1,13 +1,12 @@
 /* Reads IDX files: two zero bytes, a type code, the number of axes, each axis's length in 32 bits,
- * then the values, all big-endian. zlib reads plain and gzipped files alike. */
+ * then the values, all big-endian. */
 #include "base/memory.h"
 #include "base/size.h"
 #include "data/array.h"
+#include "io/file.h"
 
-#include <errno.h>
 #include <mlcore/idx.h>
 #include <string.h>
-#include <zlib.h>
 
 /* Memory is taken in growing steps as the values arrive, so a false header costs little. */
 enum { FIRST_STEP = 64 << 20 };
@@ -27,27 +26,11 @@ static uint64_t big_endian(const unsigned char *bytes, size_t size) {
     return value;
 }
 
-static mlc_status system_fault(mlc_error *error) {
-    return MLC_FAIL(error, MLC_ERROR_FILE, "%s", strerror(errno));
-}
-
-static mlc_status stream_fault(gzFile file, mlc_error *error) {
-    int code;
-    gzerror(file, &code);
-    if (code == Z_ERRNO)
-        return system_fault(error);
-    if (code == Z_MEM_ERROR)
-        return MLC_OUT_OF_MEMORY(error, "decompressing");
-    return code == Z_OK ? MLC_OK
-                        : MLC_FAIL(error, MLC_ERROR_FILE, "the compressed data is %s",
-                                   code == Z_BUF_ERROR ? "cut short" : "damaged");
-}
-
 static mlc_status read_bytes(gzFile file, void *bytes, size_t count, const char *what,
                              mlc_error *error) {
     if (gzfread(bytes, 1, count, file) == count)
         return MLC_OK;
-    MLC_TRY(stream_fault(file, error));
+    MLC_TRY(mlc_file_status(file, error));
     return MLC_FAIL(error, MLC_ERROR_FILE, "the file ends after %lld bytes, within %s",
                     (long long)gztell(file), what);
 }
@@ -98,7 +81,8 @@ static void decode(unsigned char *bytes, size_t count, const encoding *coded) {
     }
 }
 
-static mlc_status read_array(gzFile file, mlc_array *array, mlc_error *error) {
+static mlc_status read_array(gzFile file, void *result, mlc_error *error) {
+    mlc_array *array = result;
     const encoding *coded;
     size_t count;
     MLC_TRY(read_header(file, array, &coded, &count, error));
@@ -115,7 +99,7 @@ static mlc_status read_array(gzFile file, mlc_array *array, mlc_error *error) {
     if (gzgetc(file) != -1)
         return MLC_FAIL(error, MLC_ERROR_FILE,
                         "the file goes on after the %zu values that its header promises", count);
-    MLC_TRY(stream_fault(file, error));
+    MLC_TRY(mlc_file_status(file, error));
     decode(array->data, count, coded);
     return MLC_OK;
 }
@@ -124,12 +108,10 @@ mlc_status mlc_idx_read(mlc_array *array, const char *path, mlc_error *error) {
     MLC_REQUIRE(array, error);
     *array = (mlc_array){0};
     MLC_REQUIRE(path, error);
-    gzFile file = gzopen(path, "rbe");
-    const mlc_status status = file ? read_array(file, array, error) : system_fault(error);
-    gzclose(file);
+    const mlc_status status = mlc_file_read(path, read_array, array, error);
     if (status) {
         mlc_free(array->data);
         *array = (mlc_array){0};
     }
-    return mlc_error_at(status, error, "%.300s", path);
+    return status;
 }
