@@ -85,6 +85,10 @@ typedef struct {
 mlc_status mlc_rows_check(const mlc_rows *rows, const mlc_source *source, const char *name,
                           mlc_demand demand, size_t threads, mlc_error *error);
 
+/* A quick test that sparse rows are well formed, which only those with ascending columns pass. It
+ * does not look at their values. */
+bool mlc_sparse_is_orderly(const mlc_source *source, mlc_picks picks);
+
 /* ---- In memory or streamed ---- */
 
 /* The rows of positive weight; a stream's are counted in a first pass. `host` is the mode that the

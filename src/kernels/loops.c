@@ -23,8 +23,60 @@ VEC_INLINE void gather_type(mlc_block target, mlc_gather source, mlc_type type) 
     }
 }
 
+/* Writes only the first `length` reals of each target row. */
+VEC_INLINE void transpose_square(mlc_block target, mlc_block source, size_t rows, size_t columns,
+                                 size_t length) {
+    vec square[LANES];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < LANES; i++)
+        square[i] = i < rows ? vec_load(block_at(source, i, 0), columns) : vec_all(0);
+    vec_transpose(square);
+#pragma GCC unroll 16
+    for (size_t j = 0; j < LANES; j++)
+        if (j < columns)
+            vec_store(block_at(target, j, 0), length, square[j]);
+}
+
+VEC_INLINE void transpose_squares(mlc_block target, mlc_block source, size_t rows, size_t columns,
+                                  bool pads) {
+    for (size_t i = 0; i < rows; i += LANES)
+        for (size_t j = 0; j < columns; j += LANES) {
+            const mlc_block to = {block_at(target, j, i), target.stride};
+            const mlc_block from = {block_at(source, i, j), source.stride};
+            if (rows - i >= LANES && columns - j >= LANES)
+                transpose_square(to, from, LANES, LANES, LANES);
+            else if (columns - j >= LANES)
+                transpose_square(to, from, rows - i, LANES, pads ? LANES : rows - i);
+            else if (rows - i >= LANES)
+                transpose_square(to, from, LANES, columns - j, LANES);
+            else
+                transpose_square(to, from, rows - i, columns - j, pads ? LANES : rows - i);
+        }
+}
+
+static void transpose(mlc_block target, mlc_block source, size_t rows, size_t columns) {
+    transpose_squares(target, source, rows, columns, true);
+}
+
+/* From consecutive rows of a column-major array of reals. */
+static void gather_columns(mlc_block target, mlc_block source, size_t rows, size_t columns) {
+    real *to = target.data;
+    const real *from = source.data;
+    if (columns == 1 && target.stride == 1)
+        memcpy(to, from, rows * sizeof *to);
+    else if (columns == 2 && target.stride == 2)
+        for (size_t i = 0; i < rows; i++)
+            to[2 * i] = from[i], to[2 * i + 1] = from[source.stride + i];
+    else
+        transpose_squares(target, source, columns, rows, false);
+}
+
 static void gather(mlc_block target, const mlc_gather *source) {
-    if (source->type == MLC_F32)
+    if (source->type == mlc_real_type(REAL_PRECISION) && source->row_step == 1 &&
+        source->column_step > 0 && !source->index)
+        gather_columns(target, (mlc_block){(void *)source->data, (size_t)source->column_step},
+                       source->rows, source->columns);
+    else if (source->type == MLC_F32)
         gather_type(target, *source, MLC_F32);
     else if (source->type == MLC_F64)
         gather_type(target, *source, MLC_F64);
@@ -105,30 +157,6 @@ static void penalize(void *gradient, const void *weights, double l2, double l1, 
         const vec w = vec_load((const real *)weights + i, count - i);
         vec_add_to((real *)gradient + i, count - i, (real)l2 * w + (real)l1 * vec_sign(w));
     }
-}
-
-VEC_INLINE void transpose_square(mlc_block target, mlc_block source, size_t rows, size_t columns) {
-    vec square[LANES];
-#pragma GCC unroll 16
-    for (size_t i = 0; i < LANES; i++)
-        square[i] = i < rows ? vec_load(block_at(source, i, 0), columns) : vec_all(0);
-    vec_transpose(square);
-#pragma GCC unroll 16
-    for (size_t j = 0; j < LANES; j++)
-        if (j < columns)
-            vec_store(block_at(target, j, 0), LANES, square[j]);
-}
-
-static void transpose(mlc_block target, mlc_block source, size_t rows, size_t columns) {
-    for (size_t i = 0; i < rows; i += LANES)
-        for (size_t j = 0; j < columns; j += LANES) {
-            const mlc_block to = {block_at(target, j, i), target.stride};
-            const mlc_block from = {block_at(source, i, j), source.stride};
-            if (rows - i >= LANES && columns - j >= LANES)
-                transpose_square(to, from, LANES, LANES);
-            else
-                transpose_square(to, from, rows - i, columns - j);
-        }
 }
 
 const mlc_loops MLC_VARIANT(mlc_loops) = {
