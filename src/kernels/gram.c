@@ -3,12 +3,15 @@
 
 #include "base/size.h"
 
+#include <float.h>
 #include <math.h>
 
 /* OpenBLAS's unpacked kernels want shallow blocks, and cover the triangle in strips one cache line
  * wide. Its other kernels want deep blocks and dsyrk, and so does a triangle that outgrows the
  * second-level cache. */
 enum { SHALLOW = 64, DEEP = 192, LARGEST_FOR_STRIPS = 512 };
+
+enum { MOST_DAMPINGS = 8 };
 
 MLC_DISPATCH_F64(mlc_row_loops, mlc_row_loops);
 
@@ -60,4 +63,24 @@ bool mlc_gram_factor(mlc_columns gram, size_t size, size_t whole) {
     for (size_t j = 0; j < whole; j++)
         trace += *mlc_entry(gram, j, j);
     return isfinite(trace) && mlc_cholesky(gram, size);
+}
+
+/* The matrix is kept below the triangle, to try again from. */
+bool mlc_gram_factor_damped(mlc_columns gram, size_t size, double *work) {
+    for (size_t j = 0; j < size; j++) {
+        work[j] = *mlc_entry(gram, j, j);
+        for (size_t i = 0; i < j; i++)
+            *mlc_entry(gram, j, i) = *mlc_entry(gram, i, j);
+    }
+    for (int attempt = 0; attempt < MOST_DAMPINGS; attempt++) {
+        const double damping = ldexp(DBL_EPSILON * (double)(size + 8), 5 * attempt);
+        for (size_t j = 0; j < size; j++) {
+            for (size_t i = 0; attempt > 0 && i < j; i++)
+                *mlc_entry(gram, i, j) = *mlc_entry(gram, j, i);
+            *mlc_entry(gram, j, j) = work[j] * (1 + damping);
+        }
+        if (mlc_gram_factor(gram, size, size))
+            return true;
+    }
+    return false;
 }

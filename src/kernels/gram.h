@@ -19,3 +19,8 @@ void mlc_gram_merge(mlc_columns gram, mlc_columns other, size_t size);
 /* Factors the leading [size][size] of gram[whole][whole] by Cholesky. False if that is not positive
  * definite, or if any of the matrix is not finite. */
 bool mlc_gram_factor(mlc_columns gram, size_t size, size_t whole);
+
+/* Factors gram[size][size], which may be singular, with its diagonal raised by about as little as
+ * rounding allows. False if it is not finite. Overwrites work[size] and what is below the triangle.
+ */
+bool mlc_gram_factor_damped(mlc_columns gram, size_t size, double *work);

@@ -22,6 +22,11 @@ typedef struct {
                      void *losses);
 } mlc_loss;
 
+/* Of any loss. */
+typedef struct {
+    double delta, quantile;
+} mlc_loss_settings;
+
 /* A loss as a model uses it. */
 typedef struct {
     const mlc_loss *loss;

@@ -4,9 +4,7 @@
 #include "kernels/vector_math.h"
 #include "layers/loss.h"
 
-typedef struct {
-    double delta, quantile;
-} settings;
+typedef mlc_loss_settings settings;
 
 typedef struct {
     vec loss, slope;

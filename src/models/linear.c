@@ -1,13 +1,74 @@
-/* Linear regression: exactly, by the normal equation, or by any optimizer. */
+/* Linear regression: to the optimum, by a method that suits the loss and the penalty, or by any
+ * optimizer. */
 #include "models/kind.h"
+#include "models/linear/methods.h"
 #include "models/linear/regression.h"
 
 #include <math.h>
+#include <string.h>
 
-static const mlc_option options[] = {MLC_INTERCEPT_OPTION, {0}};
+static const mlc_option options[] = {
+    MLC_TEXT(mlc_training, loss, "mse", "One of mse, mae, huber and quantile."),
+    MLC_INTERCEPT_OPTION,
+    {0},
+};
 
-static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
+static mlc_status least_squares(const mlc_fit *fit, mlc_error *error) {
     return mlc_regress(fit, mlc_least_squares, error);
+}
+
+static mlc_status lasso(const mlc_fit *fit, mlc_error *error) {
+    return mlc_regress(fit, mlc_lasso, error);
+}
+
+static mlc_status interior(const mlc_fit *fit, mlc_error *error) {
+    return mlc_regress(fit, mlc_interior_point, error);
+}
+
+static const mlc_solver normal_equation = {
+    .component = {"normal_equation", "For linear with loss=mse: the exact least-squares solution.",
+                  NULL},
+    .finds_bad_values = true,
+    .solve = least_squares,
+};
+
+static const mlc_solver active_set = {
+    .component = {"active_set", "For linear with loss=mse and l1: the optimum, with exact zeros.",
+                  NULL},
+    .takes_l1 = true,
+    .finds_bad_values = true,
+    .solve = lasso,
+};
+
+static const mlc_solver interior_point = {
+    .component = {"interior_point",
+                  "For linear with any other loss: the optimum, with exact zeros.", NULL},
+    .takes_l1 = true,
+    .finds_bad_values = true,
+    .solve = interior,
+};
+
+static const mlc_component *const solvers[] = {&normal_equation.component, &active_set.component,
+                                               &interior_point.component, NULL};
+
+static mlc_status settle(mlc_training *training, const mlc_loss *loss, mlc_error *error) {
+    if (loss && loss->meaning != MLC_QUANTITIES)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "loss=%s is for classes; linear takes mse, mae, huber or quantile, and the "
+                        "kind logistic classifies",
+                        loss->component.name);
+    const char *name = loss ? loss->component.name : "mse";
+    const mlc_solver *suited = strcmp(name, "mse") != 0 ? &interior_point
+                               : training->l1 > 0       ? &active_set
+                                                        : &normal_equation;
+    if (mlc_text_is(training->optimizer, "auto"))
+        training->optimizer = mlc_text_of(suited->component.name);
+    const mlc_component *named = mlc_component_find(solvers, training->optimizer);
+    if (named && named != &suited->component)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "optimizer=%s does not solve loss=%s %s l1; optimizer=%s does", named->name,
+                        name, training->l1 > 0 ? "with" : "without", suited->component.name);
+    return MLC_OK;
 }
 
 /* Adam and its like move a weight by about their rate in each step, and would never reach targets
@@ -33,16 +94,13 @@ static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
     return MLC_OK;
 }
 
-static const mlc_solver normal_equation = {
-    .component = {"normal_equation",
-                  "For linear alone: the exact least-squares solution, through LAPACK.", NULL},
-    .finds_bad_values = true,
-    .solve = solve,
-};
-
 const mlc_kind mlc_kind_linear = {
-    .component = {"linear", "Linear and ridge regression, for one target or several.", options},
-    .defaults = "optimizer=normal_equation precision=float64 init=zeros",
-    .solvers = (const mlc_component *const[]){&normal_equation.component, NULL},
+    .component = {"linear",
+                  "Least-squares, ridge, lasso, elastic-net and robust regression, for one target "
+                  "or several.",
+                  options},
+    .defaults = "optimizer=auto precision=float64 init=zeros",
+    .solvers = solvers,
+    .settle = settle,
     .prime = prime,
 };

@@ -4,12 +4,12 @@
  * pattern of signs comes twice. */
 #include "optimizer/quadratic.h"
 
-#include "base/size.h"
+#include "kernels/gram.h"
 
 #include <float.h>
 #include <string.h>
 
-enum { MOST_ROUNDS = 500, MOST_DAMPINGS = 8 };
+enum { MOST_ROUNDS = 500 };
 
 /* A factorisation takes as long as one sweep for every so many variables in it. */
 enum { VARIABLES_PER_SWEEP = 24, FEWEST_SWEEPS = 3 };
@@ -25,9 +25,9 @@ typedef struct {
 
     /* The face: the variables that are free or not zero. */
     size_t *members, count;
-    mlc_columns factor; /* [count][count]: Cholesky of their part of H, scaled to a diagonal of 1 */
-    double *pull;       /* [count]: minus the gradient on the face, scaled */
-    double *step;       /* [2 * count]: Newton's, scaled, and room to work */
+    mlc_columns factor; /* [count][count]: Cholesky of their part of H */
+    double *pull;       /* [count]: minus the gradient on the face */
+    double *step;       /* [2 * count]: Newton's, and room to work */
 } solver;
 
 static const double *column_of(const solver *self, size_t j) {
@@ -78,20 +78,13 @@ static void sweep(solver *self) {
 /* A little is added to the diagonal. Where the face is singular, the step then runs far along a
  * direction in which only the penalty changes, until a variable reaches zero and leaves. */
 static bool factor_face(const solver *self) {
-    for (int attempt = 0; attempt < MOST_DAMPINGS; attempt++) {
-        const double damping = ldexp(DBL_EPSILON * (double)(self->count + 8), 6 * attempt);
-        for (size_t b = 0; b < self->count; b++) {
-            const size_t j = self->members[b];
-            const double *from = column_of(self, j), scale = 1 / self->roots[j];
-            double *to = mlc_entry(self->factor, 0, b);
-            for (size_t a = 0; a < b; a++)
-                to[a] = from[self->members[a]] * scale / self->roots[self->members[a]];
-            to[b] = 1 + damping;
-        }
-        if (mlc_cholesky(self->factor, self->count))
-            return true;
+    for (size_t b = 0; b < self->count; b++) {
+        const double *from = column_of(self, self->members[b]);
+        double *to = mlc_entry(self->factor, 0, b);
+        for (size_t a = 0; a <= b; a++)
+            to[a] = from[self->members[a]];
     }
-    return false;
+    return mlc_gram_factor_damped(self->factor, self->count, self->step);
 }
 
 static void drop(solver *self, size_t place) {
@@ -111,16 +104,15 @@ static size_t advance(const solver *self) {
     size_t blocker = self->count;
     for (size_t a = 0; a < self->count; a++) {
         const size_t j = self->members[a];
-        const double scaled = self->v[j] * self->roots[j];
-        if (self->problem.penalties[j] > 0 && signbit(scaled) != signbit(self->step[a]) &&
-            fabs(scaled) < share * fabs(self->step[a])) {
-            share = fabs(scaled / self->step[a]);
+        const double value = self->v[j];
+        if (self->problem.penalties[j] > 0 && signbit(value) != signbit(self->step[a]) &&
+            fabs(value) < share * fabs(self->step[a])) {
+            share = fabs(value / self->step[a]);
             blocker = a;
         }
     }
     for (size_t a = 0; a < self->count; a++) {
-        const size_t j = self->members[a];
-        self->v[j] += share * self->step[a] / self->roots[j];
+        self->v[self->members[a]] += share * self->step[a];
         self->pull[a] *= 1 - share;
     }
     return blocker;
@@ -133,8 +125,7 @@ static mlc_status minimize_on_face(solver *self, mlc_error *error) {
         return MLC_OUT_OF_MEMORY(error, "the weights that are not zero");
     for (size_t a = 0; a < self->count; a++) {
         const size_t j = self->members[a];
-        self->pull[a] =
-            (self->slopes[j] - copysign(self->problem.penalties[j], self->v[j])) / self->roots[j];
+        self->pull[a] = self->slopes[j] - copysign(self->problem.penalties[j], self->v[j]);
     }
     if (self->count && factor_face(self))
         for (size_t blocker; self->count && (blocker = advance(self)) < self->count;)

@@ -82,19 +82,17 @@ void mlc_frame_pack(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_colu
     }
 }
 
-void mlc_frame_add_shifted(const mlc_frame *frame, const double *shifted, double *v) {
+double mlc_frame_intercept(const mlc_frame *frame, const double *shifted) {
     double intercept = shifted[0];
-    for (size_t j = 1; j < frame->size; j++) {
+    for (size_t j = 1; j < frame->size; j++)
         intercept -= frame->shift[j] * frame->scale[j] * shifted[j];
-        v[j] += shifted[j];
-    }
-    v[0] += intercept;
+    return intercept;
 }
 
 void mlc_frame_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v) {
-    memset(v, 0, frame->size * sizeof *v);
-    v[0] = frame->shift[frame->size + target] * frame->scale[frame->size + target];
-    mlc_frame_add_shifted(frame, shifted, v);
+    const double intercept = mlc_frame_intercept(frame, shifted);
+    memmove(v, shifted, frame->size * sizeof *v);
+    v[0] = intercept + frame->shift[frame->size + target] * frame->scale[frame->size + target];
 }
 
 double mlc_frame_penalty(const mlc_frame *frame, size_t column) {

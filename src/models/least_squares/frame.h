@@ -104,10 +104,11 @@ void mlc_frame_roots(const mlc_frame_rows *rows, double *roots);
 void mlc_frame_pack(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_columns target,
                     double *roots);
 
-/* v[size] = the solution that `shifted` is for the columns of A. The second adds it, less the shift
- * of the target. */
+/* What shifted[size], which is for the columns of A, makes of a row of zeros. */
+double mlc_frame_intercept(const mlc_frame *frame, const double *shifted);
+
+/* v[size] = the solution that `shifted` is for a target. They may be the same array. */
 void mlc_frame_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v);
-void mlc_frame_add_shifted(const mlc_frame *frame, const double *shifted, double *v);
 
 /* Twice the objective is the misfit + sum_j (penalty v[j]^2 + 2 l1 |v[j]|). The first also holds
  * v[j] at 0 where the scale is. */

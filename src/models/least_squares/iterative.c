@@ -152,7 +152,7 @@ mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_soluti
     MLC_TRY(mlc_frame_survey(frame, false, error));
     mlc_arena *arena = frame->arena;
     solver self = {.frame = frame,
-                   .sweep = mlc_sweep_plan(frame, 1, arena),
+                   .sweep = mlc_sweep_plan(frame, 1, 0, arena),
                    .jacobi = mlc_take_doubles(arena, frame->size),
                    .plain = mlc_take_doubles(arena, frame->size),
                    .v = mlc_take_doubles(arena, frame->size),

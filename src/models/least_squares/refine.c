@@ -37,7 +37,8 @@ bool mlc_refine(const mlc_frame *frame, mlc_trust trust, mlc_refinement *state,
         state->done = true;
         return false;
     }
-    mlc_frame_add_shifted(frame, correction, v);
+    v[0] += mlc_frame_intercept(frame, correction);
+    mlc_add_multiple(v + 1, correction + 1, 1, frame->size - 1);
 
     /* Every coefficient should be right to its last bit, but those that are nearly zero. */
     double smallest = frame->problem->intercept ? fabs(v[0]) / (1 + trust.offset) : INFINITY;

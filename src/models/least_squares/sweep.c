@@ -16,12 +16,14 @@ typedef struct {
     size_t count;
 } job;
 
-mlc_sweep mlc_sweep_plan(const mlc_frame *frame, size_t most_sums, mlc_arena *arena) {
+mlc_sweep mlc_sweep_plan(const mlc_frame *frame, size_t most_sums, double row_work,
+                         mlc_arena *arena) {
     const double length = 1 + mlc_frame_row_length(frame);
     const size_t rows = mlc_clamp((size_t)(BLOCK_VALUES / length), FEWEST_ROWS, MLC_SWEEP_ROWS);
     const double work =
         (length + MLC_LINE) * (frame->is_sparse ? MLC_WORK_PER_ENTRY : MLC_WORK_PER_VALUE);
-    const mlc_pass pass = mlc_pass_plan(frame, rows, 2 * work, most_sums * frame->size, arena);
+    const mlc_pass pass =
+        mlc_pass_plan(frame, rows, 2 * work + row_work, most_sums * frame->size, arena);
     return (mlc_sweep){pass, mlc_take_doubles(arena, frame->size),
                        mlc_take_columns(arena, frame->size, pass.parts * most_sums)};
 }

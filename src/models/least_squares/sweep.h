@@ -17,8 +17,10 @@ typedef struct {
     mlc_columns sums; /* [size][parts * most_sums] */
 } mlc_sweep;
 
-/* After the survey. Check arena->failed afterwards. */
-mlc_sweep mlc_sweep_plan(const mlc_frame *frame, size_t most_sums, mlc_arena *arena);
+/* After the survey, for responses that do `row_work` multiply-adds a row. Check arena->failed
+ * afterwards. */
+mlc_sweep mlc_sweep_plan(const mlc_frame *frame, size_t most_sums, double row_work,
+                         mlc_arena *arena);
 
 /* Fills sums[count][size]. */
 mlc_status mlc_sweep_run(const mlc_sweep *sweep, const double *v, mlc_respond respond,

@@ -1,0 +1,275 @@
+/* Quantile, absolute-error and Huber regression, by a primal-dual interior-point method: the
+ * Frisch-Newton method of Portnoy and Koenker (1997), with the predictor and corrector of Mehrotra
+ * (1992). Each step is a weighted least-squares problem, and takes three passes. An L1 penalty is
+ * the absolute error of one more row for each column. */
+#include "kernels/gram.h"
+#include "models/least_squares/sweep.h"
+#include "models/least_squares/triangle.h"
+#include "models/linear/interior_row.h"
+#include "models/linear/methods.h"
+
+#include <float.h>
+#include <string.h>
+
+enum { MOST_COLUMNS = 8192, MOST_STEPS = 200 };
+
+/* The multiply-adds that take as long as the formulas for one row. */
+enum { ROW_WORK = 256 };
+
+/* A step goes this part of the way to the nearest bound. */
+static const double caution = 0.9995;
+
+/* The gap bounds how far the loss is above its minimum. Far outliers can swamp the loss, so below a
+ * `small_gap` the steps go on while they still move v, down to the `least_gap`. */
+static const double small_gap = 1e-11, least_gap = 1e-18, still = 1e-11;
+
+static const double beyond_any_residual = 0x1p40; /* in the frame */
+static const double clear_of_bounds = 1e-6;       /* as a part of the bounds */
+
+typedef struct {
+    const mlc_frame *frame;
+    mlc_frame gram_frame; /* the same, but for one target that is taken as it comes */
+    size_t target;
+    course course;
+    row_state *states; /* [rows + size]: the penalty's come last */
+    double *l1;        /* [size]: the weights of those */
+    mlc_sweep sweep;
+    tally *tallies; /* [threads] */
+    mlc_columns gram;
+    double *v, *step, *sums; /* [size], [size] and [2][size] */
+} solver;
+
+/* ---- The passes ---- */
+
+static void renew_rows(void *context, size_t part, const mlc_frame_rows *rows, double *weights,
+                       double *y) {
+    const solver *self = context;
+    tally seen = self->tallies[part];
+    for (size_t i = 0; i < rows->count; i++)
+        renew(&self->course, &self->states[rows->first + i],
+              mlc_frame_target(self->frame, rows, i, self->target), mlc_frame_weight(rows, i),
+              &seen, &weights[i], &y[i]);
+    self->tallies[part] = seen;
+}
+
+static void predict_rows(void *context, size_t part, const mlc_frame_rows *rows,
+                         double values[MLC_MOST_SUMS][MLC_SWEEP_ROWS]) {
+    const solver *self = context;
+    tally seen = self->tallies[part];
+    for (size_t i = 0; i < rows->count; i++)
+        predict(&self->course, &self->states[rows->first + i], values[0][i],
+                mlc_frame_weight(rows, i), &seen, &values[0][i], &values[1][i]);
+    self->tallies[part] = seen;
+}
+
+static void correct_rows(void *context, size_t part, const mlc_frame_rows *rows,
+                         double values[MLC_MOST_SUMS][MLC_SWEEP_ROWS]) {
+    const solver *self = context;
+    tally seen = self->tallies[part];
+    for (size_t i = 0; i < rows->count; i++)
+        correct(&self->course, &self->states[rows->first + i], values[0][i], &seen);
+    self->tallies[part] = seen;
+}
+
+/* Adds up the threads' tallies, and clears them. */
+static tally collect(const solver *self) {
+    tally all = {0};
+    for (tally *one = self->tallies; one < self->tallies + self->frame->threads; one++) {
+        all = (tally){all.weight + one->weight,
+                      all.gap + one->gap,
+                      all.loss + one->loss,
+                      larger(all.dual_rate, one->dual_rate),
+                      larger(all.primal_rate, one->primal_rate),
+                      all.by_dual + one->by_dual,
+                      all.by_primal + one->by_primal,
+                      all.by_both + one->by_both};
+        *one = (tally){0};
+    }
+    return all;
+}
+
+/* ---- One step ---- */
+
+/* The penalty's rows have the same width of bounds as the others, so that their products start out
+ * alike. Row j is 1 in column j, and its target is 0. */
+static course penalty_course(const solver *self) {
+    course own = self->course;
+    own.high = (own.high - own.low) / 2;
+    own.low = -own.high;
+    own.c = 0;
+    return own;
+}
+
+static row_state *penalty_row(const solver *self, size_t j) {
+    return &self->states[self->frame->problem->rows + j];
+}
+
+static double *right_side(const solver *self) {
+    return mlc_entry(self->gram, 0, self->frame->size);
+}
+
+/* Sets up the predictor's equations. *loss is that of the data alone. */
+static mlc_status form_equations(solver *self, tally *state, double *loss, mlc_error *error) {
+    const size_t size = self->frame->size;
+    const course own = penalty_course(self);
+    memset(self->gram.data, 0, (size + 1) * self->gram.stride * sizeof(double));
+    MLC_TRY(mlc_reduce_to_gram(&self->gram_frame, &(mlc_reweighing){renew_rows, self, ROW_WORK},
+                               self->gram, error));
+    *state = collect(self);
+    *loss = state->loss;
+    for (size_t j = 0; j < size; j++) {
+        double weight = 0, y = 0;
+        if (self->l1[j] > 0)
+            renew(&own, penalty_row(self, j), 0, self->l1[j], state, &weight, &y);
+        const double ridge = mlc_frame_penalty(self->frame, j) * self->v[j];
+        *mlc_entry(self->gram, j, j) += weight;
+        right_side(self)[j] += weight * y - ridge;
+        state->loss += ridge * self->v[j] / 2;
+    }
+    self->course.has_started = true;
+    return MLC_OK;
+}
+
+/* The two halves of a step can have lengths of their own only in a linear programme. */
+static void set_lengths(solver *self, tally seen, double share) {
+    if (self->course.c > 0 || self->frame->problem->l2 > 0)
+        seen.dual_rate = seen.primal_rate = larger(seen.dual_rate, seen.primal_rate);
+    self->course.dual_length = share / larger(share, seen.dual_rate);
+    self->course.primal_length = share / larger(share, seen.primal_rate);
+}
+
+/* The further the predictor gets, the lower the corrector aims. Leaves its right side in `step`. */
+static mlc_status run_predictor(solver *self, tally state, mlc_error *error) {
+    const size_t size = self->frame->size;
+    const course own = penalty_course(self);
+    double *fixed = self->sums, *per_goal = self->sums + size;
+    memcpy(self->step, right_side(self), size * sizeof(double));
+    mlc_cholesky_solve(self->gram, size, self->step);
+    MLC_TRY(mlc_sweep_run(&self->sweep, self->step, predict_rows, self, self->sums, 2, error));
+    tally seen = collect(self);
+    for (size_t j = 0; j < size; j++) {
+        double more[2] = {0};
+        if (self->l1[j] > 0)
+            predict(&own, penalty_row(self, j), self->step[j], self->l1[j], &seen, more, more + 1);
+        fixed[j] += more[0];
+        per_goal[j] += more[1];
+    }
+    set_lengths(self, seen, 1);
+    const double dual = self->course.dual_length, primal = self->course.primal_length;
+    const double left =
+        1 + (dual * seen.by_dual + primal * (seen.by_primal + dual * seen.by_both)) / state.gap;
+    self->course.goal = pow(fmin(fabs(left), 1), 3) * state.gap / (2 * state.weight);
+    for (size_t j = 0; j < size; j++)
+        self->step[j] = right_side(self)[j] + fixed[j] + self->course.goal * per_goal[j];
+    return MLC_OK;
+}
+
+static mlc_status run_corrector(solver *self, mlc_error *error) {
+    const size_t size = self->frame->size;
+    const course own = penalty_course(self);
+    mlc_cholesky_solve(self->gram, size, self->step);
+    MLC_TRY(mlc_sweep_run(&self->sweep, self->step, correct_rows, self, NULL, 0, error));
+    tally seen = collect(self);
+    for (size_t j = 0; j < size; j++)
+        if (self->l1[j] > 0)
+            correct(&own, penalty_row(self, j), self->step[j], &seen);
+    set_lengths(self, seen, caution);
+    return MLC_OK;
+}
+
+/* ---- The solver ---- */
+
+/* The objective is scaled as a squared error would be. */
+static course course_for(const mlc_frame *frame, size_t target) {
+    const mlc_criterion *criterion = frame->problem->criterion;
+    const mlc_loss_settings *settings = (const mlc_loss_settings *)&criterion->settings;
+    const char *name = criterion->loss->component.name;
+    const double scale = frame->scale[frame->size + target];
+    if (strcmp(name, "huber") == 0) {
+        const double delta = fmin(settings->delta * scale, beyond_any_residual);
+        return (course){.low = -delta, .high = delta, .c = 1};
+    }
+    if (strcmp(name, "quantile") == 0)
+        return (course){.low = (settings->quantile - 1) * scale,
+                        .high = settings->quantile * scale};
+    return (course){.low = -scale, .high = scale};
+}
+
+/* The gap beside the objective, or beside that of residuals which are mere rounding. */
+static double relative_gap(const course *self, tally state) {
+    const double width = self->high - self->low;
+    const double slope = self->c > 0 ? fmin(width, DBL_EPSILON) : width;
+    return state.gap / fmax(state.loss, state.weight * slope * DBL_EPSILON);
+}
+
+/* A weight is zero where its penalty's slope stays clear of both bounds. */
+static void make_zeros_exact(const solver *self) {
+    const double clear = clear_of_bounds * penalty_course(self).high;
+    for (size_t j = 0; j < self->frame->size; j++)
+        if (self->l1[j] > 0 && fmin(penalty_row(self, j)->s, penalty_row(self, j)->t) > clear)
+            self->v[j] = 0;
+}
+
+static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *error) {
+    const mlc_frame *frame = self->frame;
+    const size_t size = frame->size;
+    self->course = course_for(frame, self->target);
+    for (size_t j = 0; j < size; j++) {
+        self->l1[j] = mlc_frame_l1(frame, j, self->target) / penalty_course(self).high;
+        self->v[j] = 0;
+    }
+    double loss, gap, moved = INFINITY;
+    for (int steps = 0;; steps++, solution->iterations++) {
+        tally state;
+        MLC_TRY(form_equations(self, &state, &loss, error));
+        gap = relative_gap(&self->course, state);
+        if (gap <= least_gap || (gap <= small_gap && moved <= still * mlc_length(self->v, size)) ||
+            steps == MOST_STEPS || !mlc_gram_factor_damped(self->gram, size, self->step))
+            break;
+        MLC_TRY(run_predictor(self, state, error));
+        MLC_TRY(run_corrector(self, error));
+        if (!isfinite(moved = mlc_length(self->step, size)))
+            break;
+        mlc_add_multiple(self->v, self->step, self->course.primal_length, size);
+    }
+    if (gap <= small_gap)
+        make_zeros_exact(self);
+    else
+        solution->gave_up = true;
+    solution->misfits[self->target] = 2 * fmax(loss, 0);
+    mlc_frame_unshift(frame, self->target, self->v, solution->v + self->target * size);
+    return MLC_OK;
+}
+
+mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
+    const size_t size = frame->size;
+    if (frame->problem->columns > MOST_COLUMNS)
+        return MLC_FAIL(error, MLC_ERROR_MEMORY,
+                        "optimizer=interior_point takes at most %d columns, not %zu; choose an "
+                        "update rule such as optimizer=adam",
+                        MOST_COLUMNS, frame->problem->columns);
+    MLC_TRY(mlc_frame_survey(frame, false, error));
+    mlc_arena *arena = frame->arena;
+    solver self = {.frame = frame,
+                   .gram_frame = *frame,
+                   .states = mlc_take(arena, frame->problem->rows + size, sizeof(row_state)),
+                   .l1 = mlc_take_doubles(arena, size),
+                   .sweep = mlc_sweep_plan(frame, 2, ROW_WORK, arena),
+                   .tallies = mlc_take(arena, frame->threads, sizeof(tally)),
+                   .gram = mlc_take_columns(arena, size + 1, size + 1),
+                   .v = mlc_take_doubles(arena, size),
+                   .step = mlc_take_doubles(arena, size),
+                   .sums = mlc_take_doubles(arena, 2 * size)};
+    mlc_frame *own = &self.gram_frame;
+    own->targets = 1;
+    own->width = size + 1;
+    own->shift = mlc_take_copy(arena, frame->shift, own->width, sizeof(double));
+    own->scale = mlc_take_copy(arena, frame->scale, own->width, sizeof(double));
+    if (arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    own->shift[size] = 0;
+    own->scale[size] = 1;
+    for (; self.target < frame->targets; self.target++)
+        MLC_TRY(solve_target(&self, solution, error));
+    return MLC_OK;
+}
