@@ -28,7 +28,9 @@ MLC_API mlc_status mlc_model_clone(mlc_model **clone, const mlc_model *model, ml
 MLC_API void mlc_model_free(mlc_model *model);
 
 /* Change some options and keep the rest; "key=default" takes one back. Weights stay as they are:
- * `precision`, `loss`, `init` and `intercept` wait for the next fit or build. MLC_ERROR_OPTION. */
+ * `precision`, `loss`, `init` and `intercept` wait for the next fit or build. MLC_ERROR_OPTION.
+ * "dense1.units=8" changes a layer or transform, of a model without weights (else MLC_ERROR_STATE).
+ */
 MLC_API mlc_status mlc_model_set(mlc_model *model, const char *options, mlc_error *error);
 MLC_API mlc_status mlc_model_set_number(mlc_model *model, const char *key, double value,
                                         mlc_error *error);

@@ -1,6 +1,8 @@
 /* Choosing and splitting the rows of a dataset in memory. */
 #include "data/rows.h"
 
+#include "data/deal.h"
+
 #include <math.h>
 
 mlc_rows mlc_rows_all(const mlc_dataset *data) {
@@ -81,39 +83,35 @@ mlc_status mlc_rows_present(mlc_rows *rows, const mlc_dataset *data, mlc_arena *
     return mlc_rows_check_weight(rows, error);
 }
 
-mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, size_t class_count,
+mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, bool by_class,
                              mlc_random random, mlc_arena *arena, mlc_error *error) {
     MLC_TRY(mlc_rows_list(rows, arena, error));
-    const size_t count = rows->count, groups = mlc_max(class_count, 1);
-    size_t *left = mlc_take(arena, groups, sizeof *left);
-    size_t *wanted = mlc_take(arena, groups, sizeof *wanted);
+    const size_t count = rows->count;
+    mlc_dealing dealing = {
+        .rows = count, .parts = 2, .shares = (double[]){1 - fraction, fraction}, .random = random};
+    size_t *sides = mlc_take(arena, count, sizeof *sides);
     *held = *rows;
     held->index = mlc_take(arena, count, sizeof *held->index);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the validation rows");
+    const mlc_picks picks = mlc_rows_range(rows, 0, count);
+    if (by_class)
+        MLC_TRY(mlc_number_rows(&dealing.classes, &rows->data->y, "y", picks, arena, error));
+    if (rows->data->groups.data)
+        MLC_TRY(
+            mlc_number_rows(&dealing.groups, &rows->data->groups, "the group", picks, arena, error));
+    MLC_TRY(mlc_deal(sides, &dealing, error));
 
-    for (size_t i = 0; i < count; i++)
-        left[class_count ? rows->classes[rows->index[i]] : 0]++;
-    for (size_t group = 0; group < groups; group++)
-        if (left[group] > 1)
-            wanted[group] =
-                mlc_clamp((size_t)round(fraction * (double)left[group]), 1, left[group] - 1);
-
-    /* Selection sampling: each row is held with the chance wanted / left, and both keep their
-     * order. */
     rows->count = held->count = 0;
     for (size_t i = 0; i < count; i++) {
-        const size_t row = rows->index[i], group = class_count ? rows->classes[row] : 0;
-        const bool hold =
-            mlc_random_uniform(&random) * (double)left[group]-- < (double)wanted[group];
-        mlc_rows *side = hold ? held : rows;
-        side->index[side->count++] = row;
-        wanted[group] -= hold;
+        mlc_rows *side = sides[i] ? held : rows;
+        side->index[side->count++] = rows->index[i];
     }
-    if (!held->count)
+    if (!held->count || !rows->count)
         return MLC_FAIL(error, MLC_ERROR_DATA,
-                        "validation_fraction=%g: %zu rows are too few to hold any out", fraction,
-                        count);
+                        "validation_fraction=%g: %zu %s are too few to hold any out", fraction,
+                        dealing.groups.of ? dealing.groups.count : count,
+                        dealing.groups.of ? "groups" : "rows");
     mlc_rows_weigh(rows);
     mlc_rows_weigh(held);
     return MLC_OK;

@@ -70,9 +70,9 @@ mlc_status mlc_rows_list(mlc_rows *rows, mlc_arena *arena, mlc_error *error);
 /* Puts them in a random order, and moves `random` on. */
 mlc_status mlc_rows_shuffle(mlc_rows *rows, mlc_random *random, mlc_arena *arena, mlc_error *error);
 
-/* Moves a random `fraction` of each class (of all rows, if class_count is 0) to *held. A class of
- * two or more rows appears on both sides. */
-mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, size_t class_count,
+/* Moves a random `fraction` of the rows, or of each class, to *held, as mlc_deal would. The
+ * dataset's groups stay whole. */
+mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, bool by_class,
                              mlc_random random, mlc_arena *arena, mlc_error *error);
 
 /* What values must be. */

@@ -66,13 +66,9 @@ static mlc_status hold_out(mlc_attempt *self, const mlc_classes *classes, mlc_er
     if (self->rows.stream)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "validation_fraction cannot split a stream; give a validation dataset");
-    if (classes->count)
-        MLC_TRY(mlc_rows_classify(&self->rows, classes, &self->arena, error));
-    MLC_TRY(mlc_rows_hold_out(
-        &self->rows, &self->validation, training->validation_fraction, classes->count,
-        mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0), &self->arena, error));
-    self->rows.classes = self->validation.classes = NULL;
-    return MLC_OK;
+    return mlc_rows_hold_out(
+        &self->rows, &self->validation, training->validation_fraction, classes->count > 0,
+        mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0), &self->arena, error);
 }
 
 static mlc_status learn_transforms(mlc_attempt *self, mlc_error *error) {

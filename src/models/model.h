@@ -17,13 +17,22 @@ typedef struct {
     bool can_go_backward; /* the engine holds a forward pass */
 } mlc_own_loop;
 
+/* One call of mlc_model_add. */
+typedef struct {
+    char type[MLC_NAME_SIZE];
+    char *options;
+} mlc_addition;
+
 struct mlc_model {
     const mlc_kind *kind;
     char *option_text;
     mlc_model_settings settings;
     mlc_pipeline transforms; /* as described, without state */
     mlc_layer *layers;       /* as described; the first stands for the input */
-    size_t layer_count, layer_capacity;
+    size_t layer_count;
+    mlc_addition *additions; /* what made the transforms, and then the layers */
+    size_t addition_count;
+    size_t capacity; /* of `layers` and of `additions` */
     mlc_callback callback;
     void *user;
 
@@ -43,6 +52,11 @@ mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error);
 static inline size_t mlc_model_threads(const mlc_model *model) {
     return (size_t)model->settings.training.threads;
 }
+
+/* A model that is described like this one but for `changes`, which are as for mlc_model_set. It has
+ * no weights and no callback. */
+mlc_status mlc_model_vary(mlc_model **variant, const mlc_model *model, const char *changes,
+                          mlc_error *error);
 
 /* Replaces the learner, and drops the buffers that were planned for the old one. */
 void mlc_model_adopt(mlc_model *model, mlc_learner *learner);

@@ -127,10 +127,7 @@ TEST(holding_out_keeps_each_class_on_both_sides) {
     for (uint64_t seed = 0; seed < 20; seed++) {
         mlc_arena arena = {0};
         mlc_rows rows = mlc_rows_all(data), held;
-        mlc_classes classes;
-        ok(mlc_classes_find(&classes, &rows, &arena, &fault));
-        ok(mlc_rows_classify(&rows, &classes, &arena, &fault));
-        ok(mlc_rows_hold_out(&rows, &held, 0.2, classes.count, (mlc_random){seed}, &arena, &fault));
+        ok(mlc_rows_hold_out(&rows, &held, 0.2, true, (mlc_random){seed}, &arena, &fault));
         int times[100] = {0}, per_class[5] = {0};
         for (size_t i = 0; i < rows.count; i++)
             times[rows.index[i]]++;

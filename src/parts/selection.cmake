@@ -1,0 +1,1 @@
+list(APPEND plain data/deal.c)
