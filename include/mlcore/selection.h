@@ -39,8 +39,8 @@ MLC_API mlc_status mlc_dataset_fold(mlc_dataset **train, mlc_dataset **held,
  * that were held out. The fits share the model's `threads` and do not call its callback. Options,
  * beside those of mlc_dataset_fold:
  *
- *     metric=auto            a name for mlc_model_score, or loss; auto is accuracy for a
- *                            classifier, mse for a regressor, and otherwise loss
+ *     metric=auto            as for mlc_model_score, like "metric=f1 average=macro"; auto is
+ *                            accuracy for a classifier, r2 for a regressor, and otherwise loss
  *     training_scores=false  whether to score the training rows too; true for the curves
  *
  * A candidate that fails on any fold is listed with its message. If all do, the call fails as the
@@ -100,6 +100,7 @@ MLC_API const char *mlc_study_failure(const mlc_study *study, int64_t candidate)
  *     "mean" "deviation"   [candidates], over the folds; the variance divides by folds - 1
  *     "training_scores" "training_mean" "training_deviation"   the same on the training rows
  *     "rows"               [candidates]: the mean number of training rows
+ *     "fits"               [candidates]: the folds that needed a fit; a linear model's may not
  *     a searched option    [candidates]: its value, or NaN where that is not a number */
 MLC_API int64_t mlc_study_values(const mlc_study *study, const char *key, const double **values);
 

@@ -4,6 +4,8 @@
 #include "base/float_mode.h"
 #include "base/memory.h"
 
+#include <math.h>
+
 mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
     const mlc_float_mode host = mlc_float_mode_enter();
     const size_t length = value ? json_dumpb(value, NULL, 0, JSON_INDENT(2)) : 0;
@@ -15,6 +17,20 @@ mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
     json_decref(value);
     mlc_float_mode_leave(host);
     return *text ? MLC_OK : MLC_OUT_OF_MEMORY(error, "the JSON text");
+}
+
+json_t *mlc_json_number(double value) {
+    if (!isfinite(value))
+        return json_null();
+    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
+                                                         : json_real(value);
+}
+
+json_t *mlc_json_numbers(const double *values, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        mlc_json_append(&array, mlc_json_number(values[i]));
+    return array;
 }
 
 void mlc_json_append(json_t **array, json_t *item) {

@@ -9,5 +9,9 @@
  * was no memory to make. */
 mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error);
 
+/* JSON has no infinity or NaN, so those are null. */
+json_t *mlc_json_number(double value);
+json_t *mlc_json_numbers(const double *values, size_t count);
+
 /* Appends `item` to *array, and on failure releases both and sets *array to NULL. */
 void mlc_json_append(json_t **array, json_t *item);

@@ -18,6 +18,11 @@ static bool is_at(const mlc_classes *classes, size_t place, int64_t label) {
     return place < classes->count && classes->labels[place] == label;
 }
 
+size_t mlc_classes_place(const mlc_classes *classes, int64_t label) {
+    const size_t place = place_of(classes, label);
+    return is_at(classes, place, label) ? place : classes->count;
+}
+
 static mlc_status read_label(const mlc_array *array, const char *name, size_t row, int64_t *label,
                              mlc_error *error) {
     if (mlc_array_get_label(array, row, label))

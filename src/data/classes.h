@@ -15,6 +15,9 @@ typedef struct {
 mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_arena *arena,
                             mlc_error *error);
 
+/* Where `label` is among the classes, or their count if it is not. */
+size_t mlc_classes_place(const mlc_classes *classes, int64_t label);
+
 /* Whether the one target of each row is a whole number. */
 bool mlc_rows_are_labelled(const mlc_rows *rows);
 

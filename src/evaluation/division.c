@@ -130,6 +130,13 @@ mlc_status mlc_divide_folds(mlc_division *division, const mlc_rows *rows,
     return divide(division, &dealing, options->split, arena, error);
 }
 
+size_t mlc_division_part(const mlc_division *division, size_t key) {
+    size_t part = 0;
+    for (size_t count = division->parts; count > 1; count -= count / 2)
+        part += (size_t)(division->cuts[part + count / 2] <= key) * (count / 2);
+    return part;
+}
+
 mlc_span mlc_fold_held(const mlc_division *division, size_t fold) {
     const size_t *cuts = division->cuts + division->is_forward;
     return (mlc_span){.first = {cuts[fold], cuts[fold + 1]}};

@@ -36,6 +36,9 @@ static inline size_t mlc_fold_count(const mlc_division *division) {
     return division->parts - division->is_forward;
 }
 
+/* The part that has this key. */
+size_t mlc_division_part(const mlc_division *division, size_t key);
+
 mlc_span mlc_fold_held(const mlc_division *division, size_t fold);
 mlc_span mlc_fold_training(const mlc_division *division, size_t fold);
 

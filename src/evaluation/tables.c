@@ -1,6 +1,8 @@
 /* The options of model selection. */
 #include "evaluation/tables.h"
 
+#include "evaluation/metric.h"
+
 static const mlc_option split[] = {
     MLC_CHOICE(mlc_selection, split, "shuffled", "shuffled consecutive forward",
                "Parts at random; in runs of rows; or in runs, with only earlier rows to train on."),
@@ -23,7 +25,7 @@ static const mlc_option folds[] = {
 };
 
 static const mlc_option study[] = {
-    MLC_TEXT(mlc_selection, metric, "auto", "The name of a metric, as for mlc_model_score."),
+    MLC_TEXT(mlc_selection, metric, "auto", "A metric, whose own options may follow; auto is the default of mlc_model_score."),
     MLC_FLAG(mlc_selection, training_scores, "false",
              "Whether to score the training rows too; for the curves the default is true."),
     {0},
@@ -92,6 +94,17 @@ static mlc_status read_if(bool applies, mlc_options *options, const mlc_option *
     return mlc_options_read(options, applies ? table : NULL, selection, error);
 }
 
+static mlc_status read_metric(mlc_selection *selection, mlc_options *options, mlc_error *error) {
+    if (mlc_text_is(selection->metric, "auto")) {
+        mlc_options_pass_over_list(options, mlc_metrics, "metric", "auto");
+        return MLC_OK;
+    }
+    MLC_TRY(mlc_options_choose(options, "metric", selection->metric, mlc_metrics,
+                               &selection->metric_type, &selection->metric_settings, error));
+    const mlc_metric_type *type = (const mlc_metric_type *)selection->metric_type;
+    return type->check ? type->check(&selection->metric_settings, error) : MLC_OK;
+}
+
 mlc_status mlc_selection_read(mlc_selection *selection, const char *text, const char *defaults,
                               unsigned tables, const char *call, mlc_error *error) {
     mlc_options options;
@@ -105,6 +118,8 @@ mlc_status mlc_selection_read(mlc_selection *selection, const char *text, const 
         MLC_TRY(read_if(selection->split == MLC_SHUFFLED, &options, shuffled, selection, error));
         MLC_TRY(read_if(selection->split == MLC_FORWARD, &options, forward, selection, error));
     }
+    if (tables & MLC_STUDY_TABLE)
+        MLC_TRY(read_metric(selection, &options, error));
     const bool is_random = selection->split == MLC_SHUFFLED || selection->draws != MLC_WORD ||
                            (tables & MLC_SIZES_TABLE && selection->split != MLC_FORWARD);
     MLC_TRY(read_if(is_random, &options, seeded, selection, error));

@@ -14,6 +14,8 @@ typedef struct {
     double validation, test;
     int64_t folds;
     mlc_text metric;
+    const mlc_component *metric_type; /* NULL for auto */
+    mlc_settings metric_settings;
     bool training_scores, keep_models;
     int64_t draws;
     mlc_text sizes;

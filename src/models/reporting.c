@@ -23,21 +23,6 @@ int64_t mlc_model_history(const mlc_model *model, const char *key, const double 
     return (int64_t)history.count;
 }
 
-/* JSON has no infinity, so the condition of a singular problem is null. */
-static json_t *number(double value) {
-    if (!isfinite(value))
-        return json_null();
-    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
-                                                         : json_real(value);
-}
-
-static json_t *history_json(const mlc_history *history) {
-    json_t *values = json_array();
-    for (size_t i = 0; i < history->count; i++)
-        mlc_json_append(&values, number(history->values[i]));
-    return values;
-}
-
 mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error *error) {
     MLC_REQUIRE(json, error);
     *json = NULL;
@@ -47,11 +32,11 @@ mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error 
            *histories = json_object();
     int failed = 0;
     for (size_t i = 0; i < report->fact_count; i++)
-        failed |= json_object_set_new(root, report->facts[i].key, number(report->facts[i].value));
+        failed |= json_object_set_new(root, report->facts[i].key, mlc_json_number(report->facts[i].value));
     for (int i = 0; i < MLC_HISTORIES; i++)
         if (i < MLC_MISTAKES || report->histories[i].count)
             failed |= json_object_set_new(histories, mlc_history_names[i],
-                                          history_json(&report->histories[i]));
+                                          mlc_json_numbers(report->histories[i].values, report->histories[i].count));
     if (json_object_set_new(root, "history", histories) || failed) {
         json_decref(root);
         root = NULL;
