@@ -98,7 +98,8 @@ size_t mlc_quota_next(mlc_quota *quota, size_t size, size_t fewest, size_t most)
     quota->seen += size;
     const double share = quota->share * (double)size,
                  owed = round(quota->share * (double)quota->seen) - (double)quota->taken;
-    const size_t count = mlc_clamp((size_t)fmax(floor(share), fmin(owed, ceil(share))), fewest, most);
+    const size_t count =
+        mlc_clamp((size_t)fmax(floor(share), fmin(owed, ceil(share))), fewest, most);
     quota->taken += count;
     return count;
 }
@@ -151,8 +152,8 @@ static mlc_status deal_shares(size_t *part_of, const mlc_dealing *dealing, mlc_a
 
 /* ---- Groups ----
  * Large ones first, each goes where it adds least to the sum over parts p and classes c of
- * (rows of c in p / rows of c)^2 / share of p, which is least when every part has its share of every
- * class. But the last groups of a class are kept for the parts that still lack it. */
+ * (rows of c in p / rows of c)^2 / share of p, which is least when every part has its share of
+ * every class. But the last groups of a class are kept for the parts that still lack it. */
 
 typedef struct {
     const mlc_dealing *dealing;
@@ -202,9 +203,10 @@ static size_t choose_part(const table *self, bool must_be_empty) {
         if (must_be_empty && self->loads[part])
             continue;
         const bid made = bid_of(self, part);
-        if (best == SIZE_MAX || (made.rescued != highest.rescued ? made.rescued > highest.rescued
-                                 : made.cost != highest.cost     ? made.cost < highest.cost
-                                                                 : self->loads[part] < self->loads[best])) {
+        if (best == SIZE_MAX ||
+            (made.rescued != highest.rescued ? made.rescued > highest.rescued
+             : made.cost != highest.cost     ? made.cost < highest.cost
+                                             : self->loads[part] < self->loads[best])) {
             best = part;
             highest = made;
         }

@@ -98,8 +98,8 @@ mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, bo
     if (by_class)
         MLC_TRY(mlc_number_rows(&dealing.classes, &rows->data->y, "y", picks, arena, error));
     if (rows->data->groups.data)
-        MLC_TRY(
-            mlc_number_rows(&dealing.groups, &rows->data->groups, "the group", picks, arena, error));
+        MLC_TRY(mlc_number_rows(&dealing.groups, &rows->data->groups, "the group", picks, arena,
+                                error));
     MLC_TRY(mlc_deal(sides, &dealing, error));
 
     rows->count = held->count = 0;

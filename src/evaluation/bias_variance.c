@@ -67,9 +67,9 @@ static void fit_round(void *context, size_t index, size_t threads) {
         own->status = mlc_fit_variant(&fitted, self->model, NULL, resample, threads, &own->error);
     }
     if (!own->status)
-        own->status = mlc_error_at(
-            mlc_model_predict(fitted, self->present, &own->predicted, &own->error), &own->error,
-            "test");
+        own->status =
+            mlc_error_at(mlc_model_predict(fitted, self->present, &own->predicted, &own->error),
+                         &own->error, "test");
     mlc_model_free(fitted);
     mlc_dataset_free(resample);
 }
@@ -97,7 +97,8 @@ static parts parts_of_quantities(const estimate *self, size_t i) {
         const double miss = self->means[i * self->width + j] -
                             mlc_array_get(&self->test.data->y, mlc_rows_at(&self->test, i), j);
         row.bias += miss * miss / (double)self->width;
-        row.variance += self->squares[i * self->width + j] / (double)(self->width * self->rounds_done);
+        row.variance +=
+            self->squares[i * self->width + j] / (double)(self->width * self->rounds_done);
     }
     row.loss = row.bias + row.variance;
     return row;
@@ -136,8 +137,8 @@ static mlc_status open_train(estimate *self, const mlc_dataset *data, mlc_error 
     MLC_TRY(mlc_rows_present(&self->train, data, &self->arena, error));
     MLC_TRY(mlc_targets_read(&reading, model, model->settings.criterion, &self->train, false,
                              &self->arena, error));
-    if (!reading.classes.count && (model->settings.training.autoencoder ||
-                                   reading.criterion.loss->meaning != MLC_QUANTITIES))
+    if (!reading.classes.count &&
+        (model->settings.training.autoencoder || reading.criterion.loss->meaning != MLC_QUANTITIES))
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "bias and variance need a regressor, or a classifier of one column of "
                         "labels");

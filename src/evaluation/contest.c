@@ -23,7 +23,7 @@ typedef struct {
 
 /* What one cell owns. */
 typedef struct {
-    mlc_dataset *sides[MLC_SIDES];
+    mlc_dataset *sides[MLC_FOLD_SIDES];
     mlc_model *model;
 } trial;
 
@@ -50,7 +50,7 @@ static mlc_status try_cell(const fitting *self, trial *own, size_t cell, size_t 
                             mlc_fold_held(&contest->division, fold), error));
     MLC_TRY(mlc_fit_variant(&own->model, contest->model, mlc_contest_changes(contest, candidate),
                             own->sides[MLC_TRAINING], threads, error));
-    for (int side = 0; side < MLC_SIDES && study->sides[side].scores; side++)
+    for (int side = 0; side < MLC_FOLD_SIDES && study->sides[side].scores; side++)
         MLC_TRY(mlc_scorer_score(&study->sides[side].scores[cell], &self->scorer, own->model,
                                  own->sides[side], error));
     contest->rows[cell] = own->sides[MLC_TRAINING]->count;

@@ -17,7 +17,7 @@ typedef struct {
     size_t *order;       /* [rows]: in which they join the samples */
 
     /* By cell: */
-    size_t *rows;    /* that were trained on; 0 until the cell is scored */
+    size_t *rows; /* that were trained on; 0 until the cell is scored */
 } mlc_contest;
 
 /* What a candidate changes in the model. */

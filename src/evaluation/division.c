@@ -41,9 +41,10 @@ static mlc_status begin(mlc_division *self, mlc_dealing *dealing, const mlc_rows
     if (!self->keys)
         return MLC_OUT_OF_MEMORY(error, "the split");
     MLC_TRY(find_classes(&self->classes, rows, options->stratify, arena, error));
-    *dealing = (mlc_dealing){.rows = rows->count,
-                             .classes = self->classes,
-                             .random = mlc_random_stream((uint64_t)options->seed, MLC_FOR_SPLIT, 0)};
+    *dealing =
+        (mlc_dealing){.rows = rows->count,
+                      .classes = self->classes,
+                      .random = mlc_random_stream((uint64_t)options->seed, MLC_FOR_SPLIT, 0)};
     const mlc_array *groups = &rows->data->groups;
     if (options->grouped == MLC_ALWAYS && !groups->data)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
@@ -144,8 +145,9 @@ mlc_span mlc_fold_held(const mlc_division *division, size_t fold) {
 
 mlc_span mlc_fold_training(const mlc_division *division, size_t fold) {
     const mlc_range held = mlc_fold_held(division, fold).first;
-    return (mlc_span){{0, held.begin - division->gap},
-                      {held.end, division->is_forward ? held.end : division->cuts[division->parts]}};
+    return (mlc_span){
+        {0, held.begin - division->gap},
+        {held.end, division->is_forward ? held.end : division->cuts[division->parts]}};
 }
 
 size_t mlc_span_rows(const mlc_division *division, mlc_span span) {

@@ -12,7 +12,7 @@ typedef void (*mlc_job)(void *context, size_t index, size_t threads);
 void mlc_run_jobs(size_t count, size_t threads, const mlc_dataset *data, mlc_job job,
                   void *context);
 
-/* Fits a variant of the model on so many threads. The caller frees *fitted, even on failure. A clone
- * of it has the model's own `threads` again. */
+/* Fits a variant of the model on so many threads. The caller frees *fitted, even on failure. A
+ * clone of it has the model's own `threads` again. */
 mlc_status mlc_fit_variant(mlc_model **fitted, const mlc_model *model, const char *changes,
                            const mlc_dataset *train, size_t threads, mlc_error *error);

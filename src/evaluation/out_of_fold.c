@@ -1,4 +1,5 @@
-/* The models that a cross-validation has kept, and their predictions for the rows they never saw. */
+/* The models that a cross-validation has kept, and their predictions for the rows they never saw.
+ */
 #include "evaluation/contest.h"
 
 #include <math.h>
@@ -52,17 +53,18 @@ mlc_status mlc_contest_remember(const mlc_contest *contest, mlc_error *error) {
         return MLC_OUT_OF_MEMORY(error, "the folds of the rows");
     for (size_t place = 0, i = 0; i < division->rows.count; place++)
         if (mlc_dataset_row(data, place) == mlc_rows_at(&division->rows, i))
-            study->holders[place] =
-                (uint32_t)(mlc_division_part(division, division->keys[i++]) + !division->is_forward);
+            study->holders[place] = (uint32_t)(mlc_division_part(division, division->keys[i++]) +
+                                               !division->is_forward);
     return gather_classes(study, &division->rows, error);
 }
 
 static mlc_status check_kept(const mlc_study *study, mlc_error *error) {
     if (!study)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the study is NULL");
-    return study->models ? MLC_OK
-                         : MLC_FAIL(error, MLC_ERROR_STATE,
-                                    "the study has no models; cross-validate with keep_models=true");
+    return study->models
+               ? MLC_OK
+               : MLC_FAIL(error, MLC_ERROR_STATE,
+                          "the study has no models; cross-validate with keep_models=true");
 }
 
 mlc_status mlc_study_model(mlc_model **model, const mlc_study *study, int64_t fold,
@@ -131,8 +133,8 @@ static mlc_status predict_fold(predicting *self, size_t fold, mlc_error *error) 
         self->held->index[i] = mlc_dataset_row(self->dataset, places[i] = place);
         i += study->holders[place] == fold + 1;
     }
-    MLC_TRY((self->wants_probabilities ? mlc_model_predict_proba : mlc_model_predict)(
-        model, self->held, &values, error));
+    MLC_TRY((self->wants_probabilities ? mlc_model_predict_proba
+                                       : mlc_model_predict)(model, self->held, &values, error));
     for (size_t i = 0; i < count; i++)
         copy_row(self, places[i], &values, i, known);
     return MLC_OK;
@@ -146,7 +148,8 @@ static mlc_status predict(predicting self, const mlc_array *output, mlc_error *e
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "these are not the %zu rows that were cross-validated", study->row_count);
     self.columns = columns_of(&self, study->models[0], study->classes.count);
-    MLC_TRY(mlc_array_expect(&self.output, output, "output", study->row_count, self.columns, error));
+    MLC_TRY(
+        mlc_array_expect(&self.output, output, "output", study->row_count, self.columns, error));
     mlc_status status = MLC_OK;
     const mlc_float_mode host = mlc_float_mode_enter();
     for (size_t fold = 0; !status && fold < study->folds; fold++) {
@@ -154,7 +157,8 @@ static mlc_status predict(predicting self, const mlc_array *output, mlc_error *e
         mlc_dataset_free(self.held);
         mlc_arena_free(&self.arena);
     }
-    for (size_t place = 0; !status && mlc_array_is_float(output) && place < study->row_count; place++)
+    for (size_t place = 0; !status && mlc_array_is_float(output) && place < study->row_count;
+         place++)
         for (size_t j = 0; !study->holders[place] && j < self.columns; j++)
             mlc_array_set(&self.output, place, j, NAN);
     mlc_float_mode_leave(host);

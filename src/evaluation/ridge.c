@@ -12,7 +12,7 @@
 /* On a bound of the relative error, which the true error seldom comes near. */
 static const double tolerance = 1e-8;
 
-enum { INVERSE_ITERATIONS = 3 };
+enum { INVERSE_ITERATIONS = 3, OFFSET_MARGIN = 16 };
 
 mlc_ridge mlc_ridge_plan(size_t columns, size_t targets, mlc_arena *arena) {
     return (mlc_ridge){.columns = columns,
@@ -76,7 +76,7 @@ bool mlc_ridge_solve(mlc_ridge *ridge, const mlc_moments *train, double l2, bool
 }
 
 /* Whether `squares` stands clear of rounding. The terms that cancel in it are at most size^2, the
- * weights are off by about condition * epsilon of their scaled length, and the means by epsilon of
+ * weights are off by about condition * epsilon of their scaled length, and the means by a few epsilons of
  * themselves. */
 static bool is_trusted(const mlc_ridge *self, const mlc_moments *rows, size_t target,
                        double squares) {
@@ -92,8 +92,9 @@ static bool is_trusted(const mlc_ridge *self, const mlc_moments *rows, size_t ta
     }
     const double size = sqrt(length * reach) + sqrt(*mlc_entry(rows->scatter, y, y)),
                  root = sqrt(squares);
-    const double bound = (size * (size / root + 2 * self->condition) + offset * sqrt(rows->weight)) / root;
-    return isnormal(squares * DBL_EPSILON) && DBL_EPSILON * bound <= tolerance;
+    const double blur =
+        size * (size / root + 2 * self->condition) + OFFSET_MARGIN * offset * sqrt(rows->weight);
+    return isnormal(squares * DBL_EPSILON) && DBL_EPSILON * blur <= tolerance * root;
 }
 
 double mlc_ridge_error(const mlc_ridge *ridge, const mlc_moments *rows, size_t target) {

@@ -34,13 +34,13 @@ typedef struct {
     size_t *members; /* [member_count] candidates */
     size_t member_count;
     mlc_model *model; /* the first of them */
-    mlc_dataset *subsets[MLC_SIDES];
+    mlc_dataset *subsets[MLC_FOLD_SIDES];
 
     /* For one pipeline: */
     mlc_arena arena;
     lane *lanes;
     size_t lane_count;
-    mlc_moments sides[MLC_SIDES];
+    mlc_moments sides[MLC_FOLD_SIDES];
     mlc_rows rows; /* that are being read */
     size_t fold, training_rows;
 } family;
@@ -75,7 +75,8 @@ static void read_part(void *context, size_t part, size_t parts) {
 static void gather(family *self, mlc_moments *moments, const mlc_dataset *subset) {
     self->rows = mlc_rows_all(subset);
     self->rows.weights = self->contest->division.rows.weights;
-    const size_t parts = parts_for(self, mlc_product(subset->count, (moments->size + 8) * (moments->size + 8) / 2));
+    const size_t parts =
+        parts_for(self, mlc_product(subset->count, (moments->size + 8) * (moments->size + 8) / 2));
     mlc_parallel(parts, read_part, self);
     mlc_moments_clear(moments);
     for (size_t part = 0; part < parts; part++)
@@ -86,8 +87,9 @@ static void gather(family *self, mlc_moments *moments, const mlc_dataset *subset
 static bool is_affordable(const family *self, size_t width, size_t matrices) {
     const mlc_rows *rows = &self->contest->division.rows;
     const size_t size = width + rows->data->targets;
-    return size < rows->count && mlc_product(size, matrices + MLC_SIDES + 2 * self->lane_count) <=
-                                     mlc_max(rows->count, FREE_VALUES / size);
+    return size < rows->count &&
+           mlc_product(size, matrices + MLC_FOLD_SIDES + 2 * self->lane_count) <=
+               mlc_max(rows->count, FREE_VALUES / size);
 }
 
 static mlc_status plan(family *self, const mlc_pipeline *inputs, mlc_error *error) {
@@ -95,14 +97,14 @@ static mlc_status plan(family *self, const mlc_pipeline *inputs, mlc_error *erro
                  size = inputs->width + targets;
     mlc_arena *arena = &self->arena;
     mlc_arena_free(arena);
-    for (int side = 0; side < MLC_SIDES; side++)
+    for (int side = 0; side < MLC_FOLD_SIDES; side++)
         self->sides[side] = mlc_moments_plan(size, arena);
     self->lanes = mlc_take(arena, self->lane_count, sizeof(lane));
     for (size_t k = 0; self->lanes && k < self->lane_count; k++)
-        self->lanes[k] = (lane){mlc_reader_plan(inputs, BLOCK, MLC_FLOAT64, arena),
-                                mlc_take_doubles(arena, BLOCK * targets),
-                                mlc_take_doubles(arena, BLOCK), mlc_moments_plan(size, arena),
-                                mlc_ridge_plan(inputs->width, targets, arena)};
+        self->lanes[k] =
+            (lane){mlc_reader_plan(inputs, BLOCK, MLC_FLOAT64, arena),
+                   mlc_take_doubles(arena, BLOCK * targets), mlc_take_doubles(arena, BLOCK),
+                   mlc_moments_plan(size, arena), mlc_ridge_plan(inputs->width, targets, arena)};
     return arena->failed ? MLC_OUT_OF_MEMORY(error, "the moments of the folds") : MLC_OK;
 }
 
@@ -128,7 +130,7 @@ static void score_part(void *context, size_t part, size_t parts) {
         const size_t candidate = self->members[k], cell = candidate * study->folds + self->fold;
         bool is_sure = mlc_ridge_solve(ridge, &self->sides[MLC_TRAINING], self->l2[candidate],
                                        self->model->settings.training.intercept);
-        for (int side = 0; is_sure && side < MLC_SIDES && study->sides[side].scores; side++) {
+        for (int side = 0; is_sure && side < MLC_FOLD_SIDES && study->sides[side].scores; side++) {
             study->sides[side].scores[cell] = score_of(ridge, &self->sides[side], self->metric);
             is_sure = isfinite(study->sides[side].scores[cell]);
         }
@@ -162,7 +164,7 @@ static mlc_status by_folds(family *self, mlc_error *error) {
             !is_affordable(self, self->model->learner->inputs.width, 0))
             return MLC_OK;
         MLC_TRY(plan(self, &self->model->learner->inputs, error));
-        for (int side = 0; side < MLC_SIDES; side++)
+        for (int side = 0; side < MLC_FOLD_SIDES; side++)
             gather(self, &self->sides[side], self->subsets[side]);
         score_fold(self, fold, self->subsets[MLC_TRAINING]->count);
     }
@@ -213,8 +215,9 @@ static mlc_status by_segments(family *self, size_t most, mlc_error *error) {
     }
     for (size_t fold = 0; fold < mlc_fold_count(division); fold++) {
         merge(&self->sides[MLC_HELD], segments, count, mlc_fold_held(division, fold));
-        score_fold(self, fold,
-                   merge(&self->sides[MLC_TRAINING], segments, count, mlc_fold_training(division, fold)));
+        score_fold(
+            self, fold,
+            merge(&self->sides[MLC_TRAINING], segments, count, mlc_fold_training(division, fold)));
     }
     return MLC_OK;
 }

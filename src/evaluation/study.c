@@ -37,7 +37,7 @@ static void note_options(mlc_study *study, size_t candidate) {
 mlc_status mlc_study_plan(mlc_study *study, bool scores_training, mlc_error *error) {
     const size_t count = study->candidates.count;
     mlc_arena *arena = &study->arena;
-    for (int side = 0; side < (scores_training ? MLC_SIDES : 1); side++)
+    for (int side = 0; side < (scores_training ? MLC_FOLD_SIDES : 1); side++)
         study->sides[side] = (mlc_scores){mlc_take(arena, count * study->folds, sizeof(double)),
                                           mlc_take(arena, count, sizeof(double)),
                                           mlc_take(arena, count, sizeof(double))};
@@ -67,7 +67,7 @@ mlc_status mlc_study_conclude(mlc_study *study, mlc_error *error) {
     const double *means = study->sides[MLC_HELD].means, sign = study->higher_is_better ? 1 : -1;
     study->best = count;
     for (size_t c = 0; c < count; c++) {
-        for (int side = 0; side < MLC_SIDES && study->sides[side].scores; side++)
+        for (int side = 0; side < MLC_FOLD_SIDES && study->sides[side].scores; side++)
             sum_up(study, study->sides[side], c);
         if (study->failures[c].status)
             study->rows[c] = study->fits[c] = NAN;
@@ -79,9 +79,10 @@ mlc_status mlc_study_conclude(mlc_study *study, mlc_error *error) {
     const mlc_status status = (mlc_status)study->failures[0].status;
     if (error)
         *error = study->failures[0];
-    return !study->varied ? status
-                          : mlc_error_at(status, error, "every candidate failed, the first being %s",
-                                         study->candidates.options[0]);
+    return !study->varied
+               ? status
+               : mlc_error_at(status, error, "every candidate failed, the first being %s",
+                              study->candidates.options[0]);
 }
 
 void mlc_study_free(mlc_study *study) {

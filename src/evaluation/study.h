@@ -7,10 +7,10 @@
 #include <mlcore/selection.h>
 
 /* The rows on which a fold's model is scored. */
-typedef enum { MLC_HELD, MLC_TRAINING, MLC_SIDES } mlc_fold_side;
+typedef enum { MLC_HELD, MLC_TRAINING, MLC_FOLD_SIDES } mlc_fold_side;
 
 typedef struct {
-    double *scores;            /* [candidates][folds], or NULL if this side is not scored */
+    double *scores;             /* [candidates][folds], or NULL if this side is not scored */
     double *means, *deviations; /* [candidates] */
 } mlc_scores;
 
@@ -28,7 +28,7 @@ struct mlc_study {
     size_t folds, best;
     const char *metric;
     bool higher_is_better;
-    mlc_scores sides[MLC_SIDES];
+    mlc_scores sides[MLC_FOLD_SIDES];
     /* [candidates]: */
     double *rows, *fits;
     mlc_error *failures; /* with status 0 for those that did not fail */

@@ -25,7 +25,8 @@ static const mlc_option folds[] = {
 };
 
 static const mlc_option study[] = {
-    MLC_TEXT(mlc_selection, metric, "auto", "A metric, whose own options may follow; auto is the default of mlc_model_score."),
+    MLC_TEXT(mlc_selection, metric, "auto",
+             "A metric, whose own options may follow; auto is the default of mlc_model_score."),
     MLC_FLAG(mlc_selection, training_scores, "false",
              "Whether to score the training rows too; for the curves the default is true."),
     {0},

@@ -63,7 +63,8 @@ mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error) {
     return MLC_OK;
 }
 
-static mlc_status set_own_options(mlc_model *model, const char *base, const char *changes, mlc_error *error) {
+static mlc_status set_own_options(mlc_model *model, const char *base, const char *changes,
+                                  mlc_error *error) {
     char *text;
     mlc_model_settings settings;
     MLC_TRY(mlc_options_merge(&text, base, changes, error));

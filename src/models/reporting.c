@@ -32,11 +32,13 @@ mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error 
            *histories = json_object();
     int failed = 0;
     for (size_t i = 0; i < report->fact_count; i++)
-        failed |= json_object_set_new(root, report->facts[i].key, mlc_json_number(report->facts[i].value));
+        failed |= json_object_set_new(root, report->facts[i].key,
+                                      mlc_json_number(report->facts[i].value));
     for (int i = 0; i < MLC_HISTORIES; i++)
         if (i < MLC_MISTAKES || report->histories[i].count)
-            failed |= json_object_set_new(histories, mlc_history_names[i],
-                                          mlc_json_numbers(report->histories[i].values, report->histories[i].count));
+            failed |= json_object_set_new(
+                histories, mlc_history_names[i],
+                mlc_json_numbers(report->histories[i].values, report->histories[i].count));
     if (json_object_set_new(root, "history", histories) || failed) {
         json_decref(root);
         root = NULL;
