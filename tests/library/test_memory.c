@@ -46,7 +46,7 @@ TEST(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none) {
         {"linear", "", "standardize", 0},
         {"linear", "l1=10", "", 0},
         {"linear", "loss=huber", "", 0},
-        {"linear", "loss=quantile epochs=3", "", 0},
+        {"linear", "loss=quantile", "", 0},
         {"logistic", "", "", 0},
         {"logistic", "l1=10", "min_max", 0},
         {"perceptron", "epochs=1", "", 0},

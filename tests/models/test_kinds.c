@@ -120,14 +120,14 @@ static void refuse_misuse(subject self) {
     if (!self.clusters)
         fails(mlc_model_loss(self.model, bare, &loss, &fault), MLC_ERROR_ARGUMENT, "no targets");
     fails(mlc_model_add(self.model, "standardize", "", &fault), MLC_ERROR_STATE, "has weights");
-    fails(mlc_model_get_tensor(self.model, "nothing", &output, &fault), MLC_ERROR_ARGUMENT,
-          "weights");
     fails(mlc_model_predict(self.model, stream_of(self.data, 7), &output, &fault),
           MLC_ERROR_ARGUMENT, "a stream cannot be predicted");
     for (int64_t i = 0; i < mlc_model_tensor_count(self.model); i++) {
         const char *name;
         mlc_array layout;
         ok(mlc_model_tensor_info(self.model, i, &name, &layout, &fault));
+        fails(mlc_model_get_tensor(self.model, "nothing", &output, &fault), MLC_ERROR_ARGUMENT,
+              name);
         fails(mlc_model_set_tensor(self.model, name, &output, &fault), MLC_ERROR_ARGUMENT,
               "shape [40]");
         mlc_array infinite = mlc_array_of(&(double){INFINITY}, MLC_F64, layout.rank, layout.shape);
