@@ -25,6 +25,11 @@ static inline size_t mlc_distances_room(size_t count) {
 #ifdef MLC_VARIANT_SUFFIX
 #include "kernels/vector.h"
 
+/* As vec_list_nonzero, for the lanes of a mask. */
+VEC_INLINE size_t mlc_list_lanes(uint32_t *lanes, vec_mask mask) {
+    return vec_list_nonzero(lanes, vec_select(mask, vec_all(1), vec_all(0)), 0);
+}
+
 /* Between two points, from their differences. */
 real MLC_VARIANT(mlc_distance)(const real *x, const real *y, size_t width);
 
@@ -35,4 +40,9 @@ void MLC_VARIANT(mlc_centres_prepare)(const mlc_centres *centres);
  * at its start, as [centres->count][MLC_TILE_ROWS]. Needs a buffer from mlc_blas_reserve. */
 void MLC_VARIANT(mlc_distances)(real *distances, const mlc_centres *centres, mlc_block x,
                                 size_t rows);
+
+/* Each row's nearest of `count` centres, the first in a tie, and its squared distance. Both have
+ * room for a whole tile. */
+void MLC_VARIANT(mlc_nearest)(uint32_t *nearest, real *least, const real *distances, size_t count,
+                              size_t rows);
 #endif

@@ -42,14 +42,18 @@ static void by_tiles(mlc_block y, const mlc_centres *centres, mlc_block x, size_
     }
 }
 
+static mlc_centres centres_of(const mlc_layer *layer, const mlc_pass *pass) {
+    const mlc_tensor *tensor = &layer->tensors[0];
+    return (mlc_centres){{(real *)pass->values + tensor->offset, tensor->padded_columns},
+                         tensor->rows,
+                         tensor->columns,
+                         (real *)mlc_node_of(layer, pass)->memo + mlc_distances_room(tensor->rows)};
+}
+
 static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region region) {
     const mlc_node *node = mlc_node_of(layer, pass);
     const mlc_block x = pass->nodes[layer->inputs[0]].value;
-    const mlc_tensor *tensor = &layer->tensors[0];
-    const mlc_centres centres = {{(real *)pass->values + tensor->offset, tensor->padded_columns},
-                                 tensor->rows,
-                                 tensor->columns,
-                                 (real *)node->memo + mlc_distances_room(tensor->rows)};
+    const mlc_centres centres = centres_of(layer, pass);
     /* Threads share a pass only when it has few rows for each, and they cannot share its memo. */
     if (region.rows.end - region.rows.begin < mlc_max(pass->rows, FEWEST_TILED_ROWS))
         by_pairs(node->value, &centres, x, region.rows);
@@ -57,8 +61,28 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
         by_tiles(node->value, &centres, x, pass->rows, node->memo);
 }
 
+static size_t choose(const mlc_layer *layer, const mlc_pass *pass, uint32_t *classes) {
+    const mlc_block x = pass->nodes[layer->inputs[0]].value;
+    const mlc_centres centres = centres_of(layer, pass);
+    real *distances = mlc_node_of(layer, pass)->memo, least[MLC_TILE_ROWS];
+    uint32_t nearest[MLC_TILE_ROWS];
+    MLC_VARIANT(mlc_centres_prepare)(&centres);
+    for (size_t i = 0; i < pass->rows; i += MLC_TILE_ROWS) {
+        const size_t count = mlc_min(MLC_TILE_ROWS, pass->rows - i);
+        MLC_VARIANT(mlc_distances)
+        (distances, &centres, mlc_block_from(x, i, REAL_PRECISION), count);
+        MLC_VARIANT(mlc_nearest)(nearest, least, distances, centres.count, count);
+        memcpy(classes + i, nearest, count * sizeof *classes);
+        const size_t fault = MLC_VARIANT(mlc_loops).find_nonfinite(least, count);
+        if (fault < count)
+            return i + fault;
+    }
+    return pass->rows;
+}
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_centres) = {
     .component = {.name = "centres"},
     .plan = plan,
     .forward = forward,
+    .choose = choose,
 };

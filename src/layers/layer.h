@@ -93,6 +93,9 @@ struct mlc_layer_type {
      * call for, if this is the last layer and they are known, and otherwise 0. */
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
+    /* Optional, for a head: stands in for `forward` when only each row's class is wanted. Returns
+     * the first row whose input or best output is not finite, or pass->rows. */
+    size_t (*choose)(const mlc_layer *layer, const mlc_pass *pass, uint32_t *classes);
     /* Optional, and tried before `backward`: returns true if it has left the layer's whole update
      * for the next forward pass to apply. See mlc_sink_can_wait. */
     bool (*postpone)(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,

@@ -174,7 +174,7 @@ void mlc_runner_forward(const mlc_runner *runner) {
     if (gradient.data)
         memset(gradient.data, 0,
                runner->pass.rows * gradient.stride * mlc_real_size(graph->precision));
-    for (size_t place = 1; place < graph->count; place++) {
+    for (size_t place = 1; place < graph->count - runner->leaves_head; place++) {
         turn job = turn_of(runner, place, NULL);
         mlc_parallel(job.parts, forward_part, &job);
         if (job.activation && job.activation->needs_whole_rows)

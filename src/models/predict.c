@@ -51,10 +51,28 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
         mlc_array_write(&prediction->output, first, count, outputs, learner->precision);
 }
 
+/* For a head that finds the classes without writing its outputs. */
+static void visit_to_choose(void *context, mlc_lane *lane, size_t part) {
+    mlc_prediction *prediction = context;
+    const mlc_pass *pass = &lane->runner.pass;
+    const mlc_layer *head = mlc_graph_last(lane->runner.graph);
+    const size_t fault = head->type->choose(head, pass, lane->classes);
+    if (!prediction->faults[part] && fault < pass->rows)
+        prediction->faults[part] = pass->first_row + fault + 1;
+    mlc_array_write_labels(&prediction->output, pass->first_row, pass->rows,
+                           prediction->learner->classes.labels, lane->classes);
+}
+
 static mlc_status sweep_with(mlc_engine *engine, mlc_prediction *prediction, mlc_arena *arena,
                              mlc_error *error) {
     const mlc_graph *graph = &prediction->learner->graph;
     const mlc_wish wish = prediction->wish;
+    if (wish == MLC_LABELS && mlc_graph_last(graph)->type->choose) {
+        for (size_t lane = 0; lane < engine->lane_count; lane++)
+            engine->lanes[lane].runner.leaves_head = true;
+        mlc_engine_sweep(engine, prediction->rows, false, visit_to_choose, prediction);
+        return MLC_OK;
+    }
     sweep self = {prediction,
                   .piece_rows =
                       mlc_min(engine->block,

@@ -11,29 +11,9 @@ typedef struct {
     size_t count;
     mlc_block x;
     real *distances; /* [clusters][MLC_TILE_ROWS] */
-    real least[MLC_TILE_ROWS], nearest[MLC_TILE_ROWS];
+    uint32_t nearest[MLC_TILE_ROWS];
+    real least[MLC_TILE_ROWS];
 } tile;
-
-/* A tie goes to the first centre. Labels are held as reals, which can count to 2^24. */
-static void find_nearest(tile *rows, size_t clusters) {
-    enum { RUN = 4 };
-    for (size_t i = 0; i < rows->count; i += RUN * LANES) {
-        vec least[RUN], nearest[RUN] = {0}, label = {0};
-        memcpy(least, rows->distances + i, sizeof least);
-        for (size_t j = 1; j < clusters; j++) {
-            label += 1;
-#pragma GCC unroll 4
-            for (size_t v = 0; v < RUN; v++) {
-                const vec distance =
-                    vec_load(rows->distances + j * MLC_TILE_ROWS + i + v * LANES, LANES);
-                nearest[v] = vec_select(distance < least[v], label, nearest[v]);
-                least[v] = vec_min(distance, least[v]);
-            }
-        }
-        memcpy(rows->least + i, least, sizeof least);
-        memcpy(rows->nearest + i, nearest, sizeof nearest);
-    }
-}
 
 static void measure(tile *rows, const mlc_clustering *self, const mlc_cluster_lane *lane,
                     const mlc_rows *chunk, size_t first, size_t count) {
@@ -41,7 +21,8 @@ static void measure(tile *rows, const mlc_clustering *self, const mlc_cluster_la
     rows->x = mlc_reader_read(&lane->reader, chunk, first, count);
     rows->distances = lane->distances;
     MLC_VARIANT(mlc_distances)(rows->distances, &self->centres, rows->x, count);
-    find_nearest(rows, self->centres.count);
+    MLC_VARIANT(mlc_nearest)
+    (rows->nearest, rows->least, rows->distances, self->centres.count, count);
 }
 
 /* Adds a row to a cluster, or with a negative weight takes it away. */
@@ -73,7 +54,7 @@ static void set_bounds(const mlc_clustering *self, const tile *rows, mlc_picks p
     const real *travels = bounds.travels;
     real own_travels[MLC_TILE_ROWS], *margins[MLC_TILE_ROWS];
     for (size_t i = 0; i < rows->count; i++) {
-        const size_t label = (uint32_t)rows->nearest[i], row = mlc_pick(picks, i);
+        const size_t label = rows->nearest[i], row = mlc_pick(picks, i);
         bounds.labels[row] = (uint32_t)label;
         rows->distances[label * MLC_TILE_ROWS + i] = INFINITY;
         own_travels[i] = travels[label];
@@ -106,8 +87,7 @@ static size_t list_due(uint32_t *lanes, const mlc_clustering *self, size_t first
 #pragma GCC unroll 16
     for (size_t n = 0; n < LANES; n++)
         own_travel[n] = travels[bounds->labels[first + n]];
-    const vec_mask due = vec_first(count) & ~(least > own_travel);
-    return vec_list_nonzero(lanes, vec_select(due, vec_all(1), vec_all(0)), 0);
+    return mlc_list_lanes(lanes, vec_first(count) & ~(least > own_travel));
 }
 
 static void travel(real *so_far, double step) {
@@ -126,7 +106,7 @@ static void assign(const mlc_clustering *self, mlc_cluster_lane *lane, const mlc
         double inertia = 0;
         for (size_t i = 0; i < rows.count; i++) {
             const double weight = mlc_rows_weight(chunk, mlc_rows_at(chunk, first + i));
-            count_row(&centres, lane, (uint32_t)rows.nearest[i], block_at(rows.x, i, 0), weight);
+            count_row(&centres, lane, rows.nearest[i], block_at(rows.x, i, 0), weight);
             inertia += weight * rows.least[i];
         }
         lane->inertia += inertia;
@@ -146,7 +126,7 @@ static void revisit(const mlc_clustering *self, mlc_cluster_lane *lane, const ml
     measure(&rows, self, lane, &(mlc_rows){.data = chunk->data, .count = count, .index = index}, 0,
             count);
     for (size_t i = 0; i < count; i++) {
-        const size_t from = self->bounds.labels[due[i]], to = (uint32_t)rows.nearest[i];
+        const size_t from = self->bounds.labels[due[i]], to = rows.nearest[i];
         if (from == to)
             continue;
         const double weight = mlc_rows_weight(chunk, index[i]);
@@ -183,7 +163,7 @@ static void survey(const mlc_clustering *self, const mlc_cluster_lane *lane, con
     for (size_t place = range.begin; place < range.end; place += self->tile) {
         measure(&rows, self, lane, chunk, first + place, mlc_min(self->tile, range.end - place));
         for (size_t i = 0; i < rows.count; i++) {
-            self->nearest[place + i] = (uint32_t)rows.nearest[i];
+            self->nearest[place + i] = rows.nearest[i];
             self->squares[place + i] = rows.least[i];
         }
     }
