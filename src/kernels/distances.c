@@ -61,9 +61,9 @@ void MLC_VARIANT(mlc_centres_prepare)(const mlc_centres *centres) {
     }
 }
 
-/* Transposes up to LANES rows and columns of x, less `origin` unless that is NULL, and adds their
- * squares to *norms. Meanwhile it asks for the bytes that lie `ahead` of them. `kept` is a constant
- * that bounds `columns`, so that the compiler can drop the shuffles for the others. */
+/* Transposes up to LANES rows and columns of x. Unless `norms` is NULL, it takes the origin from
+ * them and adds their squares to that. Meanwhile it asks for the bytes that lie `ahead` of them.
+ * `kept` is a constant that bounds `columns`, so that the compiler can drop the other shuffles. */
 VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *origin, size_t rows,
                             size_t columns, size_t kept, size_t ahead) {
     vec square[LANES];
@@ -77,7 +77,7 @@ VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *ori
     vec_transpose(square);
 #pragma GCC unroll 16
     for (size_t p = 0; p < kept; p++) {
-        if (origin) {
+        if (norms) {
             square[p] -= origin[p];
             *norms = vec_fma(square[p], square[p], *norms);
         }
@@ -89,21 +89,21 @@ VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *ori
 VEC_INLINE void turn(real *slab, vec *norms, mlc_block x, const real *origin, size_t rows,
                      size_t depth, size_t ahead) {
     for (size_t i = 0; i < rows; i += LANES) {
-        vec sum = {0};
+        vec sum = {0}, *squares = norms ? &sum : NULL;
         for (size_t p = 0; p < depth; p += LANES) {
             const mlc_block from = {block_at(x, i, p), x.stride};
-            const real *part = origin ? origin + p : NULL;
+            const real *part = norms ? origin + p : NULL;
             real *to = slab + p * MLC_TILE_ROWS + i;
             if (rows - i < LANES)
-                turn_square(to, &sum, from, part, rows - i, depth - p, LANES, ahead);
+                turn_square(to, squares, from, part, rows - i, depth - p, LANES, ahead);
             else if (4 * (depth - p) <= LANES)
-                turn_square(to, &sum, from, part, LANES, depth - p, LANES / 4, ahead);
+                turn_square(to, squares, from, part, LANES, depth - p, LANES / 4, ahead);
             else if (depth - p < LANES)
-                turn_square(to, &sum, from, part, LANES, depth - p, LANES, ahead);
+                turn_square(to, squares, from, part, LANES, depth - p, LANES, ahead);
             else
-                turn_square(to, &sum, from, part, LANES, LANES, LANES, ahead);
+                turn_square(to, squares, from, part, LANES, LANES, LANES, ahead);
         }
-        if (origin)
+        if (norms)
             norms[i / LANES] += sum;
     }
 }
@@ -114,25 +114,32 @@ static size_t step_from(size_t column, size_t width, size_t stride) {
     return (is_last ? MLC_TILE_ROWS * stride - column : MLC_SLAB_COLUMNS) * sizeof(real);
 }
 
-static void by_differences(real *distances, const mlc_centres *centres, const real *slab,
+/* From RUN vectors of rows to one centre. */
+VEC_INLINE void sum_differences(real *distances, const real *slab, const real *centre,
+                                size_t width) {
+    vec sums[RUN] = {0};
+    for (size_t p = 0; p < width; p++) {
+#pragma GCC unroll 4
+        for (size_t v = 0; v < RUN; v++) {
+            const vec difference =
+                vec_load(slab + p * MLC_TILE_ROWS + v * LANES, LANES) - centre[p];
+            sums[v] = vec_fma(difference, difference, sums[v]);
+        }
+    }
+#pragma GCC unroll 4
+    for (size_t v = 0; v < RUN; v++)
+        vec_store(distances + v * LANES, LANES, sums[v]);
+}
+
+static void by_differences(real *distances, const mlc_centres *centres, real *slab, mlc_block x,
                            size_t rows) {
     const size_t count = centres->count, width = centres->width;
     const mlc_block values = centres->values;
+    turn(slab, NULL, x, NULL, rows, width, step_from(0, width, x.stride));
     for (size_t i = 0; i < rows; i += RUN * LANES)
-        for (size_t j = 0; j < count; j++) {
-            const real *centre = block_at(values, j, 0);
-            vec sums[RUN] = {0};
-            for (size_t p = 0; p < width; p++)
-#pragma GCC unroll 4
-                for (size_t v = 0; v < RUN; v++) {
-                    const vec difference =
-                        vec_load(slab + p * MLC_TILE_ROWS + i + v * LANES, LANES) - centre[p];
-                    sums[v] = vec_fma(difference, difference, sums[v]);
-                }
-#pragma GCC unroll 4
-            for (size_t v = 0; v < RUN; v++)
-                vec_store(distances + j * MLC_TILE_ROWS + i + v * LANES, LANES, sums[v]);
-        }
+        for (size_t j = 0; j < count; j++)
+            sum_differences(distances + j * MLC_TILE_ROWS + i, slab + i, block_at(values, j, 0),
+                            width);
 }
 
 /* Measures again whatever is below `least` in LANES rows, of which `rows` are real. */
@@ -194,12 +201,10 @@ static void by_products(real *distances, const mlc_centres *centres, real *slab,
 void MLC_VARIANT(mlc_distances)(real *distances, const mlc_centres *centres, mlc_block x,
                                 size_t rows) {
     real *slab = distances + centres->count * MLC_TILE_ROWS;
-    if (goes_by_differences(centres)) {
-        turn(slab, NULL, x, NULL, rows, centres->width, step_from(0, centres->width, x.stride));
-        by_differences(distances, centres, slab, rows);
-    } else {
+    if (goes_by_differences(centres))
+        by_differences(distances, centres, slab, x, rows);
+    else
         by_products(distances, centres, slab, x, rows);
-    }
 }
 
 void MLC_VARIANT(mlc_nearest)(uint32_t *nearest, real *least, const real *distances, size_t count,

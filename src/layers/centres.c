@@ -22,11 +22,14 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     return MLC_OK;
 }
 
-static void by_pairs(mlc_block y, const mlc_centres *centres, mlc_block x, mlc_range rows) {
+/* Sets element (i, j) of `to`, whose columns are `step` apart, to sign * distance. */
+static void by_pairs(mlc_block to, size_t step, real sign, const mlc_centres *centres, mlc_block x,
+                     mlc_range rows) {
     for (size_t j = 0; j < centres->count; j++)
         for (size_t i = rows.begin; i < rows.end; i++)
-            *block_at(y, i, j) = -MLC_VARIANT(mlc_distance)(
-                block_at(x, i, 0), block_at(centres->values, j, 0), centres->width);
+            *block_at(to, i, j * step) =
+                sign * MLC_VARIANT(mlc_distance)(block_at(x, i, 0), block_at(centres->values, j, 0),
+                                                 centres->width);
 }
 
 static void by_tiles(mlc_block y, const mlc_centres *centres, mlc_block x, size_t rows,
@@ -56,7 +59,7 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     const mlc_centres centres = centres_of(layer, pass);
     /* Threads share a pass only when it has few rows for each, and they cannot share its memo. */
     if (region.rows.end - region.rows.begin < mlc_max(pass->rows, FEWEST_TILED_ROWS))
-        by_pairs(node->value, &centres, x, region.rows);
+        by_pairs(node->value, 1, -1, &centres, x, region.rows);
     else
         by_tiles(node->value, &centres, x, pass->rows, node->memo);
 }
@@ -66,11 +69,17 @@ static size_t choose(const mlc_layer *layer, const mlc_pass *pass, uint32_t *cla
     const mlc_centres centres = centres_of(layer, pass);
     real *distances = mlc_node_of(layer, pass)->memo, least[MLC_TILE_ROWS];
     uint32_t nearest[MLC_TILE_ROWS];
-    MLC_VARIANT(mlc_centres_prepare)(&centres);
+    const bool is_tiled = pass->rows >= FEWEST_TILED_ROWS;
+    if (is_tiled)
+        MLC_VARIANT(mlc_centres_prepare)(&centres);
+    else
+        by_pairs((mlc_block){distances, 1}, MLC_TILE_ROWS, 1, &centres, x,
+                 (mlc_range){0, pass->rows});
     for (size_t i = 0; i < pass->rows; i += MLC_TILE_ROWS) {
         const size_t count = mlc_min(MLC_TILE_ROWS, pass->rows - i);
-        MLC_VARIANT(mlc_distances)
-        (distances, &centres, mlc_block_from(x, i, REAL_PRECISION), count);
+        const mlc_block tile = mlc_block_from(x, i, REAL_PRECISION);
+        if (is_tiled)
+            MLC_VARIANT(mlc_distances)(distances, &centres, tile, count);
         MLC_VARIANT(mlc_nearest)(nearest, least, distances, centres.count, count);
         memcpy(classes + i, nearest, count * sizeof *classes);
         const size_t fault = MLC_VARIANT(mlc_loops).find_nonfinite(least, count);

@@ -133,7 +133,7 @@ static mlc_status fit_afresh(mlc_clustering *self, mlc_error *error) {
 static mlc_status prepare_to_go_on(mlc_clustering *self, mlc_error *error) {
     const mlc_learner *learner = self->fit->learner;
     const settings *own = settings_of(self->fit->training);
-    if (own->restarts > 1)
+    if (own->restarts > 1 && !has_centres(learner))
         return MLC_FAIL(error, MLC_ERROR_OPTION, "option restarts has no effect in a partial fit");
     if ((size_t)own->head.clusters != self->centres.count)
         return MLC_FAIL(error, MLC_ERROR_OPTION,

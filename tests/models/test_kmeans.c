@@ -362,6 +362,11 @@ TEST(misuse_and_bad_values_are_named) {
         fails(mlc_model_partial_fit(starting_at(p.x, p, ""), p.data, &fault), MLC_ERROR_DATA,
               words);
     }
+    const mlc_array labels = mlc_vector_f64(normals(p.rows), (int64_t)p.rows);
+    fails(mlc_model_predict(model, p.data, &labels, &fault), MLC_ERROR_DATA,
+          "overflows at row 2999");
+    p.x[70 * p.columns + 19] = NAN;
+    fails(mlc_model_predict(model, p.data, &labels, &fault), MLC_ERROR_DATA, "row 70, column 19");
     p = problem_of((double[]){1e-200, 2e-200, 3e-200}, 3, 1, 2);
     fails(mlc_model_fit(model_for(p, "", ""), p.data, NULL, &fault), MLC_ERROR_DATA, "underflow");
 }

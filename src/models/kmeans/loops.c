@@ -21,8 +21,8 @@ static void measure(tile *rows, const mlc_clustering *self, const mlc_cluster_la
     rows->x = mlc_reader_read(&lane->reader, chunk, first, count);
     rows->distances = lane->distances;
     MLC_VARIANT(mlc_distances)(rows->distances, &self->centres, rows->x, count);
-    MLC_VARIANT(mlc_nearest)
-    (rows->nearest, rows->least, rows->distances, self->centres.count, count);
+    const size_t clusters = self->centres.count;
+    MLC_VARIANT(mlc_nearest)(rows->nearest, rows->least, rows->distances, clusters, count);
 }
 
 /* Adds a row to a cluster, or with a negative weight takes it away. */
@@ -140,7 +140,7 @@ static void revisit(const mlc_clustering *self, mlc_cluster_lane *lane, const ml
 
 static void reassign(const mlc_clustering *self, mlc_cluster_lane *lane, const mlc_rows *chunk,
                      mlc_range range) {
-    size_t due[MLC_TILE_ROWS + LANES], waiting = 0;
+    size_t due[MLC_TILE_ROWS + LANES] = {0}, waiting = 0;
     for (size_t first = range.begin; first < range.end; first += LANES) {
         uint32_t lanes[LANES] = {0};
         const size_t count = list_due(lanes, self, first, range.end - first);
@@ -176,8 +176,8 @@ static void try_candidates(double *sums, mlc_block lowered, const void *closest,
     vec totals[MLC_CANDIDATES] = {0};
     for (size_t first = range.begin; first < range.end; first += MLC_TILE_ROWS) {
         const size_t count = mlc_min(MLC_TILE_ROWS, range.end - first);
-        MLC_VARIANT(mlc_distances)
-        (distances, candidates, mlc_block_from(sample->rows, first, REAL_PRECISION), count);
+        const mlc_block x = mlc_block_from(sample->rows, first, REAL_PRECISION);
+        MLC_VARIANT(mlc_distances)(distances, candidates, x, count);
         for (size_t i = 0; i < count; i += LANES) {
             const vec before = vec_load((const real *)closest + first + i, count - i);
             const vec weights = vec_load((const real *)sample->weights + first + i, count - i);
