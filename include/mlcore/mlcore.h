@@ -7,9 +7,11 @@
 #include <mlcore/error.h>
 #include <mlcore/idx.h>
 #include <mlcore/library.h>
+#include <mlcore/libsvm.h>
 #include <mlcore/metrics.h>
 #include <mlcore/model.h>
 #include <mlcore/optimizer.h>
 #include <mlcore/selection.h>
+#include <mlcore/windows.h>
 
 #endif

@@ -46,7 +46,8 @@ static mlc_status read_classes(mlc_comparison *self, const mlc_array *classes, m
 mlc_status mlc_comparison_open(mlc_comparison *self, const mlc_dataset *data,
                                const mlc_array *predicted, const mlc_array *classes,
                                mlc_error *error) {
-    *self = (mlc_comparison){.data = data, .sides = {data->y}, .targets = data->targets};
+    *self = (mlc_comparison){
+        .data = data, .sides = {data->y}, .targets = data->targets, .batch_rows = MLC_BATCH};
     MLC_TRY(mlc_dataset_require_targets(data, error));
     MLC_TRY(mlc_array_check(predicted, "predicted", error));
     self->columns = mlc_array_row_shape(predicted).size;
@@ -100,11 +101,11 @@ static void drop_absent_rows(mlc_pairs *batch, struct mlc_pairs_room *room) {
     }
     *batch = (mlc_pairs){kept,
                          {{room->index[MLC_TRUTH], 0, kept}, {room->index[MLC_PREDICTED], 0, kept}},
-                         room->weights};
+                         room->weights,
+                         0};
 }
 
-/* Returns the batch's weight. */
-static double weigh(mlc_pairs *batch, const mlc_array *weights, struct mlc_pairs_room *room) {
+static void weigh(mlc_pairs *batch, const mlc_array *weights, struct mlc_pairs_room *room) {
     batch->weights = read_column(room->weights, weights, batch->picks[MLC_TRUTH], 0);
     /* The top bit is set by a sign, or by the borrow from a zero. */
     const uint64_t *bits = (const uint64_t *)batch->weights;
@@ -113,7 +114,7 @@ static double weigh(mlc_pairs *batch, const mlc_array *weights, struct mlc_pairs
         seen |= bits[i] | (bits[i] - 1);
     if (seen >> 63)
         drop_absent_rows(batch, room);
-    return mlc_loops_for(MLC_FLOAT64)->sum_magnitudes(batch->weights, batch->count);
+    batch->weight = mlc_loops_for(MLC_FLOAT64)->sum_magnitudes(batch->weights, batch->count);
 }
 
 bool mlc_comparison_next(mlc_comparison *self, const mlc_pairs **batch) {
@@ -124,13 +125,15 @@ bool mlc_comparison_next(mlc_comparison *self, const mlc_pairs **batch) {
     }
     *batch = &self->batch;
     while (self->next < data->count) {
-        const size_t first = self->next, count = mlc_min(MLC_BATCH, data->count - first);
+        const size_t first = self->next, count = mlc_min(self->batch_rows, data->count - first);
         self->next += count;
-        self->batch = (mlc_pairs){
-            count, {{data->index, first, count}, {NULL, first, count}}, self->room->weights};
-        mlc_total_add(&self->weight, data->weights.data
-                                         ? weigh(&self->batch, &data->weights, self->room)
-                                         : (double)count);
+        self->batch = (mlc_pairs){count,
+                                  {{data->index, first, count}, {NULL, first, count}},
+                                  self->room->weights,
+                                  (double)count};
+        if (data->weights.data)
+            weigh(&self->batch, &data->weights, self->room);
+        mlc_total_add(&self->weight, self->batch.weight);
         if (self->batch.count)
             return isfinite(self->weight.sum);
     }
@@ -186,14 +189,19 @@ static mlc_status read_one_hot(int64_t *labels, const mlc_comparison *self, mlc_
     return MLC_OK;
 }
 
-static const int64_t *read_longs(int64_t *room, const mlc_array *array, mlc_picks picks,
-                                 size_t column) {
-    const int64_t *start = mlc_array_address(array, 0, column);
+static const int64_t *read_integers(int64_t *room, const mlc_array *array, mlc_picks picks,
+                                    size_t column) {
+    const void *start = mlc_array_address(array, 0, column);
     const ptrdiff_t step = array->strides[0];
-    if (!picks.index && step == 1)
-        return start + picks.first;
-    for (size_t i = 0; i < picks.count; i++)
-        room[i] = start[(ptrdiff_t)mlc_pick(picks, i) * step];
+    const int32_t type = array->type;
+    if (!picks.index && type == MLC_I64 && step == 1)
+        return (const int64_t *)start + picks.first;
+    for (size_t i = 0; i < picks.count; i++) {
+        const ptrdiff_t place = (ptrdiff_t)mlc_pick(picks, i) * step;
+        room[i] = type == MLC_I64   ? ((const int64_t *)start)[place]
+                  : type == MLC_I32 ? ((const int32_t *)start)[place]
+                                    : ((const uint8_t *)start)[place];
+    }
     return room;
 }
 
@@ -204,8 +212,8 @@ mlc_status mlc_pairs_labels(const int64_t **labels, const mlc_comparison *self, 
     *labels = room;
     if (self->is_one_hot && side == MLC_TRUTH)
         return read_one_hot(room, self, error);
-    if (self->sides[side].type == MLC_I64) {
-        *labels = read_longs(room, &self->sides[side], self->batch.picks[side], column);
+    if (!mlc_array_is_float(&self->sides[side])) {
+        *labels = read_integers(room, &self->sides[side], self->batch.picks[side], column);
     } else {
         const double *values = mlc_pairs_values(self, side, column);
         for (size_t i = 0; i < count; i++) {

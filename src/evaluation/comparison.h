@@ -32,6 +32,7 @@ typedef struct {
     size_t count;
     mlc_picks picks[MLC_SIDES];
     const double *weights; /* [count], all positive */
+    double weight;         /* their sum */
 } mlc_pairs;
 
 typedef struct {
@@ -42,6 +43,7 @@ typedef struct {
     bool is_one_hot;
     mlc_label_table classes; /* first those that the caller listed, then any that are met */
     size_t listed;
+    size_t batch_rows; /* MLC_BATCH, unless a metric wants fewer */
     mlc_arena arena;
 
     /* The pass under way. */

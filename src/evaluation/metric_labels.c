@@ -44,15 +44,16 @@ static mlc_status accuracy(double *value, const void *raw, mlc_comparison *compa
     mlc_total total = {0};
     for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         const size_t count = batch->count;
-        double is_right[MLC_BATCH];
-        for (size_t i = 0; i < count; i++)
-            is_right[i] = 1;
+        uint64_t differing[MLC_BATCH] = {0};
         for (size_t j = 0; j < comparison->targets; j++) {
             const int64_t *labels[MLC_SIDES];
             MLC_TRY(read_labels(labels, comparison, j, error));
             for (size_t i = 0; i < count; i++)
-                is_right[i] *= labels[MLC_TRUTH][i] == labels[MLC_PREDICTED][i];
+                differing[i] |= (uint64_t)(labels[MLC_TRUTH][i] ^ labels[MLC_PREDICTED][i]);
         }
+        double is_right[MLC_BATCH];
+        for (size_t i = 0; i < count; i++) /* only zero borrows a top bit; no branch is needed */
+            is_right[i] = (int32_t)((~differing[i] & (differing[i] - 1)) >> 63);
         mlc_total_add(&total, mlc_pairs_sum(batch, is_right));
     }
     *value = mlc_comparison_mean(comparison, total);

@@ -1,9 +1,6 @@
 /* Windows over a time series. */
 #include "support.h"
 
-#include <mlcore/metrics.h>
-#include <mlcore/windows.h>
-
 static mlc_dataset *windows_of(mlc_array series, const int64_t *segments, const char *options) {
     const mlc_array marks = mlc_vector_i64(segments, series.shape[0]);
     mlc_dataset *windows;

@@ -128,6 +128,40 @@ TEST(a_weight_repeats_a_row_or_removes_it) {
     }
 }
 
+TEST(several_targets_match_a_plain_loop_in_either_layout) {
+    seed_random(4);
+    for (int trial = 0; trial < 12; trial++) {
+        const size_t rows = between(2, 1200), columns = between(1, 50);
+        double *y = normals(rows * columns), *p = normals(rows * columns), *w = normals(rows);
+        mlc_array truth = mlc_matrix_f64(y, (int64_t)rows, (int64_t)columns), predicted = truth;
+        predicted.data = p;
+        if (trial & 1)
+            truth.strides[0] = 1, truth.strides[1] = (int64_t)rows;
+        if (trial & 2)
+            predicted.strides[0] = 1, predicted.strides[1] = (int64_t)rows;
+        double weight = 0, r2 = 1, rmse = 0, mae = 0;
+        for (size_t i = 0; i < rows; i++)
+            weight += w[i] = trial & 4 && i > 1 ? fmax(w[i], 0) : fabs(w[i]);
+        for (size_t j = 0; j < columns; j++) {
+            double sum = 0, squares = 0, missed = 0;
+            for (size_t i = 0; i < rows; i++) {
+                const double value = y[trial & 1 ? j * rows + i : i * columns + j];
+                const double miss = value - p[trial & 2 ? j * rows + i : i * columns + j];
+                sum += w[i] * value;
+                squares += w[i] * value * value;
+                missed += w[i] * miss * miss;
+                mae += w[i] * fabs(miss) / weight / (double)columns;
+            }
+            r2 -= missed / (squares - sum * sum / weight) / (double)columns;
+            rmse += sqrt(missed / weight) / (double)columns;
+        }
+        const mlc_array weights = mlc_vector_f64(w, (int64_t)rows);
+        near(weighted("r2", truth, predicted, weights, none), r2, 1e-12);
+        near(weighted("rmse", truth, predicted, weights, none), rmse, 1e-12);
+        near(weighted("mae", truth, predicted, weights, none), mae, 1e-12);
+    }
+}
+
 TEST(the_area_is_the_share_of_pairs_in_order) {
     seed_random(2);
     for (int trial = 0; trial < 20; trial++) {
@@ -168,7 +202,7 @@ TEST(sums_stay_accurate) {
     tenths.shape[0] = naught.shape[0] = ROWS;
     tenths.strides[0] = naught.strides[0] = 0;
     near(plain("mae", tenths, naught), 0.1, 1e-15);
-    refused("r2", tenths, naught, MLC_ERROR_DATA, "column 0 of y does not vary from 0.1");
+    refused("r2", tenths, naught, MLC_ERROR_DATA, "column 0 of y does not vary");
     near(plain("r2", VECTOR(1e15, 1e15 + 1, 1e15 + 3), VECTOR(1e15, 1e15 + 2, 1e15 + 3)),
          1 - 3.0 / 14, 1e-15);
 }
@@ -333,6 +367,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(values_equal_a_peers),
         TIDY(a_weight_repeats_a_row_or_removes_it),
+        TIDY(several_targets_match_a_plain_loop_in_either_layout),
         TIDY(the_area_is_the_share_of_pairs_in_order),
         TIDY(types_strides_and_huge_labels_change_nothing),
         TIDY(sums_stay_accurate),

@@ -4,7 +4,6 @@
 #include "support.h"
 
 #include <locale.h>
-#include <mlcore/libsvm.h>
 #include <unistd.h>
 #include <zlib.h>
 
