@@ -27,6 +27,10 @@ VEC_INLINE void sum_columns(const mlc_error_block *job, size_t j, bool is_lone) 
         const vec truth = load(job, job->truth, i, j, is_lone);
         const vec miss = vec_abs(truth - load(job, job->predicted, i, j, is_lone));
         const vec weights = weights_at(job, i, is_lone);
+        if (!is_lone) { /* the next block: the processor cannot foresee so many rows at once */
+            __builtin_prefetch(block_at(job->truth, i + job->rows, j), 0, 2);
+            __builtin_prefetch(block_at(job->predicted, i + job->rows, j), 0, 2);
+        }
         errors += weights * (job->form == MLC_MAGNITUDES ? miss : miss * miss);
         offsets += weights * (truth - origin);
     }

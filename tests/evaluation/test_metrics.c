@@ -341,6 +341,25 @@ TEST(each_form_of_target_gets_the_predictions_that_suit_it) {
     }
 }
 
+TEST(every_classifier_ranks_separate_classes_perfectly) {
+    static const char *const kinds[] = {"logistic", "perceptron", "gaussian", "naive_bayes"};
+    const mlc_array x =
+        in_columns(VECTOR(9, 0, 8, 1, 9, 2, 0, 9, 1, 8, 2, 9, -9, -9, -8, -7, -7, -9), 2);
+    const mlc_dataset *three = dataset_of(x, VECTOR(5, 5, 5, -1, -1, -1, 2, 2, 2));
+    const mlc_dataset *sets[] = {range_of(three, 0, 6), three};
+    for (size_t i = 0; i < 2 * COUNT(kinds); i++)
+        near(score_of(fitted_to(sets[i % 2], kinds[i / 2], "", ""), sets[i % 2], "roc_auc"), 1, 0);
+
+    double score;
+    fails(
+        mlc_model_score(fitted_to(three, "perceptron", "", ""), three, "log_loss", &score, &fault),
+        MLC_ERROR_STATE, "no probabilities");
+    const mlc_model *clusters = fitted_to(three, "kmeans", "clusters=3", "");
+    near(score_of(clusters, three, NULL), loss_of(clusters, three), 0);
+    fails(mlc_model_score(clusters, three, "accuracy", &score, &fault), MLC_ERROR_STATE,
+          "\"loss\"");
+}
+
 TEST(the_default_follows_what_the_model_predicts) {
     const mlc_dataset *real = dataset_of(VECTOR(1, 2), VECTOR(0, 1));
     const mlc_dataset *whole = dataset_of(VECTOR(1, 2), mlc_vector_u8((uint8_t[]){0, 1}, 2));
@@ -378,6 +397,7 @@ int main(void) {
         TIDY(a_regressor_is_scored_on_the_rows_that_are_present),
         TIDY(a_classifier_is_scored_even_on_a_label_that_it_never_saw),
         TIDY(each_form_of_target_gets_the_predictions_that_suit_it),
+        TIDY(every_classifier_ranks_separate_classes_perfectly),
         TIDY(the_default_follows_what_the_model_predicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
