@@ -7,6 +7,8 @@
 /* The most values in all covariances together. */
 enum { MOST_VALUES = 1 << 28 };
 
+enum { BYTES_AHEAD = 8192 };
+
 static bool is_shared(const mlc_layer *layer) {
     return ((const mlc_gaussian_settings *)&layer->settings)->covariance == MLC_SHARED;
 }
@@ -80,9 +82,13 @@ static void subtract_centre(const mlc_layer *layer, const mlc_pass *pass, mlc_bl
     const real *centre = tensor_row(layer, pass, MLC_CENTRE, 0) + first;
     const mlc_block x = pass->nodes[0].value;
     for (size_t i = region.rows.begin; i < region.rows.end; i++)
-        for (size_t j = 0; j < width; j += LANES)
+        for (size_t j = 0; j < width; j += LANES) {
+            const real *values = block_at(x, i, first + j);
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address need not lie within x */
+            __builtin_prefetch((const void *)((uintptr_t)values + BYTES_AHEAD), 0, 2);
             vec_store(block_at(u, i - region.rows.begin, j), LANES,
-                      vec_load(block_at(x, i, first + j), width - j) - vec_load(centre + j, LANES));
+                      vec_load(values, width - j) - vec_load(centre + j, LANES));
+        }
 }
 
 /* Strips of rows stay in cache, unless they are so wide that reading the triangles for each strip

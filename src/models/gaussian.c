@@ -87,10 +87,9 @@ static void set_linear(const derivation *self, const lane *own, size_t k) {
     mlc_triangle_multiply(own->sphering.triangle, MLC_TRANSPOSED, columns, v);
     double constant = -mlc_dot(v, v, columns) / 2;
     mlc_triangle_multiply(own->sphering.triangle, MLC_PLAIN, columns, v);
-    for (size_t j = 0; j < columns; j++) {
-        mlc_head_set(self->graph, MLC_FACTORS, j, k, v[j]);
+    for (size_t j = 0; j < columns; j++)
         constant += v[j] * (centre_of(self, j) - spreads[j].origin - spreads[j].shift);
-    }
+    mlc_head_set_weights(self->graph, k, 0, v, columns);
     mlc_head_set(self->graph, MLC_CONSTANTS, 0, k, constant);
 }
 

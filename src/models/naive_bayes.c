@@ -1,12 +1,15 @@
 /* Naive Bayes: within a class, the columns are taken to be independent. */
 #include "base/pool.h"
 #include "layers/generative.h"
-#include "models/generative/tally.h"
+#include "models/generative/tally_loops.h"
 #include "models/kind.h"
 
 #include <math.h>
 
 typedef mlc_naive_bayes_settings settings;
+
+/* A class's weights lie far apart, so all classes take turns on this many columns at a time. */
+enum { TILE = 128 };
 
 static const mlc_option options[] = {
     MLC_OWN(CHOICE, settings, distribution, "gaussian", "gaussian bernoulli multinomial",
@@ -49,6 +52,8 @@ typedef struct {
     const settings *chosen;
     const mlc_graph *graph;
     double *least_deviations; /* [columns], for gaussian; 0 for a constant column */
+    double *constants;        /* [classes] */
+    double *levels;           /* [classes]: ln p of a column with a count of 0 */
 } derivation;
 
 /* A constant column says nothing about the class, and gets a scale of 0. */
@@ -70,61 +75,70 @@ static void derive_gaussian(const derivation *self, size_t k) {
         terms[is_far ? MLC_FAR_SUM : MLC_NEAR_SUM] += zero * zero;
         terms[MLC_FAR_COUNT] += is_far;
     }
-    mlc_head_set(self->graph, MLC_CONSTANTS, 0, k, constant);
+    self->constants[k] = constant;
     for (size_t term = 0; term < MLC_ZERO_TERM_COUNT; term++)
         mlc_head_set(self->graph, MLC_ZERO_TERMS, term, k, terms[term]);
 }
 
-/* With p = (count + smoothing) / (weight + 2 smoothing), the weights are ln p - ln(1 - p) and the
- * constant is the sum of ln(1 - p). */
-static void derive_bernoulli(const derivation *self, size_t k) {
+/* A column has the chance p = (count + smoothing) / (total + outcomes smoothing). */
+static void find_level(const derivation *self, size_t k) {
     const mlc_tally *tally = self->tally;
     const double *counts = tally->sums + k * tally->stride;
-    const double smoothing = self->chosen->smoothing, weight = tally->weights[k];
-    const double whole = log(weight + 2 * smoothing);
-    double constant = 0;
-    for (size_t j = 0; j < tally->columns; j++) {
-        const double no = log(fmax(weight - counts[j], 0) + smoothing);
-        mlc_head_set(self->graph, MLC_FACTORS, j, k, log(counts[j] + smoothing) - no);
-        constant += no - whole;
+    const bool is_bernoulli = self->chosen->distribution == MLC_BERNOULLI;
+    const double outcomes = is_bernoulli ? 2 : (double)tally->columns;
+    const double total = is_bernoulli
+                             ? tally->weights[k]
+                             : mlc_loops_for(MLC_FLOAT64)->sum_magnitudes(counts, tally->columns);
+    self->levels[k] = -log(total / self->chosen->smoothing + outcomes);
+}
+
+/* The weights are ln p for multinomial. For bernoulli they are ln p - ln(1 - p), and the constant
+ * is the sum of ln(1 - p). */
+static void derive_weights(const derivation *self, size_t k, size_t first, size_t count) {
+    const mlc_tally_loops *loops = mlc_tally_loops_here();
+    const double *counts = self->tally->sums + k * self->tally->stride + first;
+    const double smoothing = self->chosen->smoothing, level = self->levels[k];
+    double weights[TILE], absent[TILE], constant = 0;
+    loops->take_logs(weights, counts, count, 0, 1, smoothing);
+    if (self->chosen->distribution == MLC_BERNOULLI) {
+        loops->take_logs(absent, counts, count, self->tally->weights[k], -1, smoothing);
+        for (size_t j = 0; j < count; j++) {
+            weights[j] -= absent[j];
+            constant += absent[j] + level;
+        }
+    } else {
+        for (size_t j = 0; j < count; j++)
+            weights[j] += level;
     }
-    mlc_head_set(self->graph, MLC_CONSTANTS, 0, k, constant);
+    self->constants[k] += constant;
+    mlc_head_set_weights(self->graph, k, first, weights, count);
 }
-
-/* The weights are ln p, where p is count + smoothing over the sum of that in all columns. */
-static void derive_multinomial(const derivation *self, size_t k) {
-    const mlc_tally *tally = self->tally;
-    const double *counts = tally->sums + k * tally->stride, smoothing = self->chosen->smoothing;
-    const double sum = mlc_loops_for(MLC_FLOAT64)->sum_magnitudes(counts, tally->columns);
-    const double whole = log(sum + smoothing * (double)tally->columns);
-    for (size_t j = 0; j < tally->columns; j++)
-        mlc_head_set(self->graph, MLC_FACTORS, j, k, log(counts[j] + smoothing) - whole);
-    mlc_head_set(self->graph, MLC_CONSTANTS, 0, k, 0);
-}
-
-static const struct {
-    mlc_tally_kind tally;
-    void (*derive)(const derivation *self, size_t k);
-} distributions[] = {
-    [MLC_GAUSSIAN] = {MLC_TALLY_VARIANCES, derive_gaussian},
-    [MLC_BERNOULLI] = {MLC_TALLY_PRESENCES, derive_bernoulli},
-    [MLC_MULTINOMIAL] = {MLC_TALLY_COUNTS, derive_multinomial},
-};
 
 static void derive_part(void *context, size_t part, size_t parts) {
     const derivation *self = context;
-    const mlc_range classes = mlc_cut(self->tally->classes, 1, part, parts);
+    const mlc_tally *tally = self->tally;
+    const mlc_range classes = mlc_cut(tally->classes, 1, part, parts);
+    const bool is_gaussian = self->chosen->distribution == MLC_GAUSSIAN;
     for (size_t k = classes.begin; k < classes.end; k++)
-        if (self->tally->weights[k] > 0)
-            distributions[self->chosen->distribution].derive(self, k);
+        if (tally->weights[k] > 0)
+            (is_gaussian ? derive_gaussian : find_level)(self, k);
+    for (size_t j = 0; !is_gaussian && j < tally->columns; j += TILE)
+        for (size_t k = classes.begin; k < classes.end; k++)
+            derive_weights(self, k, j, mlc_min(TILE, tally->columns - j));
+    for (size_t k = classes.begin; k < classes.end; k++)
+        mlc_head_set(self->graph, MLC_CONSTANTS, 0, k, self->constants[k]);
 }
 
 static mlc_status derive(const mlc_tally *tally, const mlc_fit *fit, mlc_error *error) {
     const size_t count = mlc_tally_has_means(tally) ? tally->columns : 0;
-    derivation self = {tally, (const settings *)&fit->training->own, &fit->learner->graph,
-                       mlc_take_doubles(fit->arena, count)};
-    if (!self.least_deviations)
-        return MLC_OUT_OF_MEMORY(error, "the variances");
+    derivation self = {.tally = tally,
+                       .chosen = (const settings *)&fit->training->own,
+                       .graph = &fit->learner->graph,
+                       .least_deviations = mlc_take_doubles(fit->arena, count),
+                       .constants = mlc_take_doubles(fit->arena, tally->classes),
+                       .levels = mlc_take_doubles(fit->arena, tally->classes)};
+    if (fit->arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "the likelihoods");
     for (size_t j = 0; j < count; j++) {
         const mlc_spread spread = mlc_tally_spread(tally, j);
         self.least_deviations[j] =
@@ -146,13 +160,16 @@ static double threshold_for(double threshold, mlc_precision precision) {
 }
 
 static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
+    static const mlc_tally_kind kinds[] = {[MLC_GAUSSIAN] = MLC_TALLY_VARIANCES,
+                                           [MLC_BERNOULLI] = MLC_TALLY_PRESENCES,
+                                           [MLC_MULTINOMIAL] = MLC_TALLY_COUNTS};
     const settings *chosen = (const settings *)&fit->training->own;
     const settings *built = (const settings *)&mlc_graph_last(&fit->learner->graph)->settings;
     if (chosen->distribution != built->distribution)
         return mlc_tally_refuse_change("distribution", error);
     if (chosen->threshold != built->threshold)
         return mlc_tally_refuse_change("threshold", error);
-    mlc_tally tally = {.kind = distributions[chosen->distribution].tally,
+    mlc_tally tally = {.kind = kinds[chosen->distribution],
                        .threshold = threshold_for(chosen->threshold, fit->learner->precision)};
     MLC_TRY(mlc_tally_update(&tally, fit, error));
     return derive(&tally, fit, error);

@@ -9,6 +9,10 @@
 
 MLC_DISPATCH_F64(mlc_tally_loops, mlc_tally_loops);
 
+const mlc_tally_loops *mlc_tally_loops_here(void) {
+    return mlc_tally_loops_variants[mlc_isa()];
+}
+
 /* Rows that are read at a time: about READ_SIZE values, within these bounds. */
 enum { READ_SIZE = 2048, FEWEST_ROWS = 8, MOST_ROWS = 256 };
 
@@ -120,9 +124,9 @@ static void add_products(const gathering *self, const lane *own, mlc_run run, ml
             deviations[count++] =
                 mlc_entry(block_of(self, own, triangle), 0, own->waiting[triangle]++);
         } while (done + count < run.count && own->waiting[triangle] < self->depth);
-        mlc_tally_loops_variants[mlc_isa()]->add_dense(
-            &own->tally, (mlc_run){run.chunk, run.first + done, count},
-            mlc_block_from(x, done, MLC_FLOAT64), deviations);
+        mlc_tally_loops_here()->add_dense(&own->tally,
+                                          (mlc_run){run.chunk, run.first + done, count},
+                                          mlc_block_from(x, done, MLC_FLOAT64), deviations);
         if (own->waiting[triangle] == self->depth)
             flush(self, own, triangle, coming);
     }
@@ -140,7 +144,7 @@ static mlc_row_view rows_ahead(const gathering *self, size_t first, size_t end) 
 
 static void add_part(void *context, size_t part, size_t parts) {
     const gathering *self = context;
-    const mlc_tally_loops *loops = mlc_tally_loops_variants[mlc_isa()];
+    const mlc_tally_loops *loops = mlc_tally_loops_here();
     const mlc_rows *chunk = self->chunk;
     const mlc_range range = mlc_cut(chunk->count, 1, part, parts);
     lane *own = &self->lanes[part];

@@ -124,6 +124,15 @@ mlc_spread mlc_tally_spread(const mlc_tally *tally, size_t j) {
     return self;
 }
 
+void mlc_head_set_weights(const mlc_graph *graph, size_t k, size_t first, const double *values,
+                          size_t count) {
+    const mlc_tensor *weights = &mlc_graph_last(graph)->tensors[MLC_FACTORS];
+    const size_t start = mlc_tensor_place(weights, first, k);
+    const size_t step = mlc_tensor_panel(weights, k).width;
+    for (size_t j = 0; j < count; j++)
+        mlc_real_set(graph->values, start + j * step, graph->precision, values[j]);
+}
+
 void mlc_tally_publish(const mlc_tally *tally, const mlc_graph *graph) {
     const double total = mlc_tally_total(tally);
     const double impossible = mlc_impossible_logit(graph->precision);

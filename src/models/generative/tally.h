@@ -110,6 +110,10 @@ static inline void mlc_head_set(const mlc_graph *graph, size_t tensor, size_t ro
     mlc_real_set(graph->values, place, graph->precision, value);
 }
 
+/* Sets the weights of class k for `count` columns from `first`. */
+void mlc_head_set_weights(const mlc_graph *graph, size_t k, size_t first, const double *values,
+                          size_t count);
+
 /* Sets the priors and the means, if there are any, and the constants of the classes without rows.
  */
 void mlc_tally_publish(const mlc_tally *tally, const mlc_graph *graph);

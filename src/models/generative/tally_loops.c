@@ -1,7 +1,7 @@
-/* The loops that add rows to a tally. Each is compiled once for each kind. */
+/* The vector loops of a tally. Those that add rows are compiled once for each kind. */
 #include "models/generative/tally_loops.h"
 
-#include "kernels/vector.h"
+#include "kernels/vector_math.h"
 
 VEC_INLINE bool add_dense_as(mlc_tally_kind kind, mlc_tally tally, mlc_run run, mlc_block x,
                              double *const *deviations) {
@@ -86,4 +86,12 @@ static bool add_sparse(const mlc_tally *tally, mlc_run run, const mlc_tally *see
     }
 }
 
-const mlc_tally_loops MLC_VARIANT(mlc_tally_loops) = {add_dense, add_sparse};
+static void take_logs(double *logs, const double *counts, size_t count, double start, double sign,
+                      double smoothing) {
+    for (size_t j = 0; j < count; j += LANES) {
+        const vec amount = vec_max(vec_all(0), start + sign * vec_load(counts + j, count - j));
+        vec_store(logs + j, count - j, vec_log1p(amount / smoothing));
+    }
+}
+
+const mlc_tally_loops MLC_VARIANT(mlc_tally_loops) = {add_dense, add_sparse, take_logs};
