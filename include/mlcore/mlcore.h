@@ -12,6 +12,7 @@
 #include <mlcore/model.h>
 #include <mlcore/optimizer.h>
 #include <mlcore/selection.h>
+#include <mlcore/transform.h>
 #include <mlcore/windows.h>
 
 #endif

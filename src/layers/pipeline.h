@@ -2,25 +2,16 @@
 #pragma once
 
 #include "data/rows.h"
-#include "kernels/lapack.h"
-#include "layers/tensor.h"
 #include "layers/transform.h"
 
 enum { MLC_MAX_TRANSFORMS = 16 };
 
 typedef struct {
-    const mlc_transform_type *type;
-    char name[MLC_NAME_SIZE];
-    char tensor_names[MLC_MAX_STATISTICS][MLC_TENSOR_NAME_SIZE];
-    double *state;
-    bool is_learnt;
-} mlc_transform;
-
-typedef struct {
-    mlc_transform steps[MLC_MAX_TRANSFORMS + 1]; /* the last is for mlc_pipeline_survey */
+    mlc_transform steps[MLC_MAX_TRANSFORMS];
     size_t count;
-    size_t columns,
-        width; /* of the rows that go in, and once it is learnt of those that come out */
+    size_t columns;     /* of the rows that go in */
+    size_t width;       /* of those that come out; 0 while a step has yet to learn its own */
+    bool feeds_float32; /* so those must be finite in it */
 } mlc_pipeline;
 
 /* Appends a step with a user's options, named for its kind and number. */
@@ -36,7 +27,8 @@ bool mlc_pipeline_is_learnt(const mlc_pipeline *pipeline);
 /* Whether the rows that go in may hold NaN. */
 bool mlc_pipeline_takes_missing(const mlc_pipeline *pipeline);
 
-/* Teaches the steps that have not learnt yet. `arena` is the one that it was planned in. */
+/* Teaches the steps that have not learnt yet, and fails if any of these rows overflows. `arena` is
+ * the one that it was planned in. */
 mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
                               size_t threads, mlc_arena *arena, mlc_error *error);
 
@@ -46,9 +38,15 @@ mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const
                                mlc_half which, size_t threads, mlc_arena *arena, mlc_error *error);
 
 /* Each column of coefficients[1 + width][count] is an intercept and then weights, for the rows that
- * come out. Turns them into those for the rows that would come out if no step shifted or scaled. */
+ * come out. Turns them into those for the rows that would come out if no step shifted or scaled.
+ * MLC_ERROR_STATE: there are none, because a step expands a polynomial of scaled columns. */
 mlc_status mlc_pipeline_unscale(const mlc_pipeline *pipeline, mlc_columns coefficients,
                                 size_t count, mlc_error *error);
+
+/* Writes what comes out, for rows that have been checked, into floats [rows][width]. Fails if one
+ * overflows. */
+mlc_status mlc_pipeline_apply(const mlc_pipeline *pipeline, mlc_array output, const mlc_rows *rows,
+                              size_t threads, mlc_error *error);
 
 /* The bytes that the calls below need as `scratch`. */
 size_t mlc_pipeline_scratch(const mlc_pipeline *pipeline);
@@ -60,16 +58,21 @@ bool mlc_pipeline_borrow(mlc_block *block, const mlc_pipeline *pipeline, const m
 /* What happens to rows between an array and a block. */
 typedef enum {
     MLC_APPLY,
-    MLC_INVERT,         /* as far back as the steps can be undone without a change of width */
-    MLC_APPLY_GRADIENT, /* from the gradient of apply's result to that of its argument */
-    MLC_INVERT_GRADIENT
+    MLC_INVERT,         /* back to the last step that expands columns; rows stay `width` wide */
+    MLC_INVERT_GRADIENT /* from the gradient of the inverse's result to that of its argument */
 } mlc_direction;
 
 void mlc_pipeline_read(const mlc_pipeline *pipeline, mlc_direction direction, mlc_block target,
                        const mlc_source *source, mlc_picks picks, mlc_precision precision,
                        void *scratch);
 
-/* Writes rows [first, first + count) of an array of floats. */
+/* Writes rows [first, first + count) of an array of floats, in any direction but MLC_APPLY. */
 void mlc_pipeline_write(const mlc_pipeline *pipeline, mlc_direction direction,
                         const mlc_array *array, size_t first, size_t count, mlc_block source,
                         mlc_precision precision, void *scratch);
+
+/* Writes the gradient of the first `count` rows of `inputs` into an array of floats, from that of
+ * what came out for them. It needs twice the usual scratch. */
+void mlc_pipeline_pull_back(const mlc_pipeline *pipeline, const mlc_array *array,
+                            const mlc_source *inputs, size_t count, mlc_block gradient,
+                            mlc_precision precision, void *scratch);

@@ -1,9 +1,17 @@
 /* What a transform is: a step before the layers that learns from the training rows. Transforms work
- * in float64, so that a large offset is gone before anything is rounded to float32. */
+ * in float64, so that a large offset is gone before anything is rounded to float32.
+ *
+ * NaN is a missing value, which every step passes on until one fills it. Infinity is an overflow,
+ * which every step passes on, so that it can be found at the end. */
 #pragma once
 
+#include "base/memory.h"
 #include "base/options.h"
-#include "kernels/variant.h"
+#include "kernels/lapack.h"
+#include "layers/tensor.h"
+
+/* MLC_MAX_FEATURES limits the steps that widen rows: a row of so many takes 32 MB. */
+enum { MLC_MAX_STATISTICS = 2, MLC_MAX_FEATURES = 1 << 22, MLC_SELECTION_SIZE = 512 };
 
 /* Some rows in float64. */
 typedef struct {
@@ -11,28 +19,103 @@ typedef struct {
     size_t rows, columns;
 } mlc_table;
 
-enum { MLC_MAX_STATISTICS = 2 };
+static inline double *mlc_table_row(mlc_table table, size_t row) {
+    return (double *)table.values.data + row * table.values.stride;
+}
 
-/* `state` is double[statistics][columns]. A summary is double[1 + summary_width * columns], and
- * zeros summarise no rows. */
+typedef struct mlc_transform_type mlc_transform_type;
+
+/* A step of a model. Until it is planned it owns nothing, and can be copied. */
 typedef struct {
+    const mlc_transform_type *type;
+    char name[MLC_NAME_SIZE];
+    mlc_settings settings;
+    char
+        selection[MLC_SELECTION_SIZE]; /* a list of columns, which the settings could only borrow */
+
+    size_t columns, width; /* of the rows that go in and come out; 0 while unknown */
+    struct {
+        char name[MLC_TENSOR_NAME_SIZE];
+        double *values;
+        size_t length;
+    } tensors[MLC_MAX_STATISTICS];
+    bool is_learnt;
+} mlc_transform;
+
+/* ---- Learning ---- */
+
+/* A few rows, as they leave the earlier steps. */
+typedef struct {
+    mlc_table table;
+    const double *weights; /* [table.rows], positive */
+    size_t first;          /* how many rows of the pass come before */
+    size_t part;           /* no two threads have the same */
+} mlc_excerpt;
+
+typedef void (*mlc_excerpt_visitor)(void *context, const mlc_excerpt *excerpt);
+
+/* The training rows, as one step may see them. */
+typedef struct {
+    size_t rows, parts;
+    bool is_weighted;
+    size_t room;          /* the bytes that a copy of some columns should stay within */
+    mlc_arena *lasting;   /* for tensors */
+    mlc_arena *temporary; /* for what is needed only while learning */
+} mlc_teaching;
+
+/* Shows every row once. */
+mlc_status mlc_teaching_pass(const mlc_teaching *teaching, mlc_excerpt_visitor visit, void *context,
+                             mlc_error *error);
+
+/* ---- The descriptor ---- */
+
+/* How columns z depend on those, u, that would be there if no step shifted or scaled:
+ * z[j] = origin[j] + slope[j] * u[j]. */
+typedef struct {
+    double *origin, *slope;
+} mlc_scaling;
+
+/* Only `apply` and `pull_back` are required. */
+struct mlc_transform_type {
     mlc_component component;
+
+    /* Its tensors. Each starts with one value for each column. */
     struct {
         const char *name;
         double initial; /* which leaves the rows as they are */
-        bool is_positive;
+        bool is_positive, is_derived;
     } statistics[MLC_MAX_STATISTICS];
-    size_t statistic_count, summary_width;
+    size_t statistic_count;
+
+    bool fills_missing;
+    bool can_overflow;   /* although its input is finite... */
+    bool tames;          /* ...but the rows that it learnt from come out small */
     bool scales_targets; /* of a network that regresses, too */
 
-    void (*summarize)(double *summary, mlc_table table, const double *weights);
-    void (*merge)(double *summary, const double *other, size_t columns);
-    void (*conclude)(double *state, const double *summary, size_t columns);
+    /* Reads the options, where reading the table is not enough. */
+    mlc_status (*configure)(mlc_transform *step, mlc_options *options, mlc_error *error);
+    /* Sets the width, or leaves that to `learn`. A step without `plan` keeps each column in its
+     * place, and the target of its functions below may be their source. */
+    mlc_status (*plan)(mlc_transform *step, mlc_error *error);
+    mlc_status (*learn)(mlc_transform *step, const mlc_teaching *teaching, mlc_error *error);
 
-    /* Each in place. With `slope_only` they map gradients instead, in the opposite direction. */
-    void (*apply)(const double *state, mlc_table table, bool slope_only);
-    void (*invert)(const double *state, mlc_table table, bool slope_only);
-} mlc_transform_type;
+    void (*apply)(const mlc_transform *step, mlc_table target, mlc_table source);
+    /* In place. With `slope_only`, turns the gradient of the inverse's result into that of its
+     * argument. */
+    void (*invert)(const mlc_transform *step, mlc_table table, bool slope_only);
+    /* Sets `target` to the gradient of `inputs`, from that of the result, which it may destroy.
+     * `outputs` is that result. */
+    void (*pull_back)(const mlc_transform *step, mlc_table target, mlc_table gradient,
+                      mlc_table inputs, mlc_table outputs);
+
+    /* Sets the scaling of the result, where it is not that of the input. `target` starts as none.
+     */
+    void (*carry)(const mlc_transform *step, mlc_scaling target, mlc_scaling source);
+    /* Instead, for a step that mixes columns. Each of the `count` columns of `given` is an
+     * intercept and weights for its result from z. Adds to `target` those for its result from u. */
+    void (*substitute)(const mlc_transform *step, mlc_columns target, mlc_columns given,
+                       size_t count, mlc_scaling scaling);
+};
 
 typedef struct {
     const mlc_component *const *transforms;

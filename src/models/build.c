@@ -31,6 +31,7 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
     self->precision = (mlc_precision)model->settings.training.precision;
     self->is_autoencoder = model->settings.training.autoencoder;
     self->inputs = model->transforms;
+    self->inputs.feeds_float32 = self->precision == MLC_FLOAT32;
     return mlc_pipeline_plan(&self->inputs, input.size, &self->arena, error);
 }
 

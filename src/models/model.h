@@ -15,6 +15,8 @@ typedef struct {
     void *gradient;       /* real[graph.trained]: what waits for a step */
     size_t rows_waiting;  /* behind that gradient */
     bool can_go_backward; /* the engine holds a forward pass */
+    double *inputs;       /* the engine's: that pass's rows, if there are transforms... */
+    void *scratch;        /* ...and room to take gradients back through them */
 } mlc_own_loop;
 
 /* One call of mlc_model_add. */

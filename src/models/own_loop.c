@@ -26,9 +26,26 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     mlc_engine *engine;
     MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, (mlc_load){rows, 0},
                            mlc_model_threads(model), error));
+    const size_t kept = learner->inputs.count ? rows : 0;
+    double *inputs = mlc_take(&engine->arena, kept, learner->inputs.columns * sizeof *inputs);
+    void *scratch = mlc_take(&engine->arena, 2, mlc_pipeline_scratch(&learner->inputs));
+    if (engine->arena.failed) {
+        mlc_engine_free(engine);
+        return MLC_OUT_OF_MEMORY(error, "a copy of the rows");
+    }
     mlc_engine_free(loop->engine);
     loop->engine = engine;
+    loop->inputs = inputs;
+    loop->scratch = scratch;
     return MLC_OK;
+}
+
+static mlc_status refuse(const mlc_array *array, const char *name, size_t row, size_t column,
+                         mlc_error *error) {
+    return MLC_FAIL(
+        error, MLC_ERROR_DATA,
+        "%s is %g at row %zu, column %zu, which the model cannot take as a finite number", name,
+        mlc_array_get(array, row, column), row, column);
 }
 
 /* Reads rows into one of the runner's blocks, and checks them there, which needs no memory. */
@@ -44,10 +61,33 @@ static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipe
     if (place == rows * block.stride)
         return MLC_OK;
     const size_t row = place / block.stride, column = place % block.stride;
-    return MLC_FAIL(
-        error, MLC_ERROR_DATA,
-        "%s is %g at row %zu, column %zu, which the model cannot take as a finite number", name,
-        mlc_array_get(array, row, column), row, column);
+    if (direction == MLC_APPLY && pipeline->count)
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "row %zu overflows, in column %zu of what comes out of %s", row, column,
+                        pipeline->steps[pipeline->count - 1].name);
+    return refuse(array, name, row, column, error);
+}
+
+static mlc_array kept_inputs(const mlc_model *model, size_t rows) {
+    return mlc_matrix_f64(model->loop.inputs, (int64_t)rows,
+                          (int64_t)model->learner->inputs.columns);
+}
+
+/* Copies and checks rows for the transforms, whose gradients will depend on them. *inputs becomes
+ * the copy. */
+static mlc_status keep_inputs(const mlc_model *model, mlc_array *inputs, size_t rows,
+                              mlc_error *error) {
+    const mlc_pipeline *pipeline = &model->learner->inputs;
+    const mlc_loops *loops = mlc_loops_for(MLC_FLOAT64);
+    const size_t columns = pipeline->columns;
+    mlc_array_read((mlc_block){model->loop.inputs, columns}, inputs, (mlc_picks){NULL, 0, rows},
+                   MLC_FLOAT64);
+    *inputs = kept_inputs(model, rows);
+    const size_t place = (mlc_pipeline_takes_missing(pipeline)
+                              ? loops->find_infinite
+                              : loops->find_nonfinite)(inputs->data, rows * columns);
+    return place < rows * columns ? refuse(inputs, "x", place / columns, place % columns, error)
+                                  : MLC_OK;
 }
 
 static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
@@ -69,6 +109,8 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
     runner->pass.seed = (uint64_t)model->settings.training.seed;
     runner->pass.batch = learner->batches;
     runner->pass.state_is_settled = learner->state_was_given;
+    if (learner->inputs.count)
+        MLC_TRY(keep_inputs(model, &inputs, rows, error));
     MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &inputs, "x", error));
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
     mlc_runner_forward(runner);
@@ -125,9 +167,12 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
                                             .add = loop->rows_waiting});
     *to_input = room;
     mlc_blas_release(runner->threads);
-    if (input_gradient)
-        mlc_pipeline_write(&learner->inputs, MLC_APPLY_GRADIENT, &inputs, 0, rows, room,
-                           graph->precision, runner->scratch);
+    if (input_gradient) {
+        const mlc_array kept = kept_inputs(model, rows);
+        const mlc_source source = mlc_dense_source(&kept);
+        mlc_pipeline_pull_back(&learner->inputs, &inputs, &source, rows, room, graph->precision,
+                               loop->scratch);
+    }
     loop->rows_waiting += rows;
     loop->can_go_backward = false;
     return MLC_OK;

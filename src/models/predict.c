@@ -36,7 +36,7 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
     size_t *fault = &prediction->faults[part];
     if (!*fault)
         *fault = mlc_runner_find_nonfinite(runner, runner->graph->count - 1) + 1;
-    if (!*fault && !prediction->is_checked)
+    if (!*fault && (!prediction->is_checked || learner->inputs.count))
         *fault = mlc_runner_find_nonfinite(runner, 0) + 1;
 
     const size_t first = runner->pass.first_row, count = runner->pass.rows;

@@ -17,12 +17,13 @@ typedef struct {
 static bool in_pipeline(entry *found, mlc_pipeline *pipeline, size_t *index) {
     for (mlc_transform *step = pipeline->steps; step < pipeline->steps + pipeline->count; step++) {
         if (*index < step->type->statistic_count) {
-            *found = (entry){step->tensor_names[*index],
-                             mlc_tensor_vector(NULL, MLC_STATE, pipeline->columns, 0),
-                             step->state + *index * pipeline->columns,
+            *found = (entry){step->tensors[*index].name,
+                             mlc_tensor_vector(NULL, MLC_STATE, step->tensors[*index].length, 0),
+                             step->tensors[*index].values,
                              MLC_FLOAT64,
                              step,
                              step->type->statistics[*index].is_positive};
+            found->tensor.is_derived = step->type->statistics[*index].is_derived;
             return true;
         }
         *index -= step->type->statistic_count;

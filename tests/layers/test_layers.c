@@ -202,7 +202,7 @@ TEST(layers_that_do_not_fit_together_are_named) {
     fails(mlc_model_add(model, "add", "", &fault), MLC_ERROR_OPTION, "must name");
     fails(mlc_model_add(model, "standardize", "", &fault), MLC_ERROR_OPTION,
           "before the first layer");
-    fails(mlc_model_add(model, "Dense", "", &fault), MLC_ERROR_OPTION, "standardize dense");
+    fails(mlc_model_add(model, "Dense", "", &fault), MLC_ERROR_OPTION, "one_hot dense");
 }
 
 TEST(batch_norm_builds_on_statistics_that_were_given) {
