@@ -3,9 +3,6 @@
 
 #include "support.h"
 
-#include <mlcore/metrics.h>
-#include <mlcore/selection.h>
-
 typedef struct {
     mlc_dataset *train, *held;
 } fold;
