@@ -113,8 +113,16 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     mlc_generative_add_priors(layer, pass, region.rows);
 }
 
+static bool is_affine(const mlc_layer *layer, const void *values) {
+    const mlc_tensor *centre = &layer->tensors[MLC_CENTRE];
+    const real *first = (const real *)values + centre->offset;
+    return is_shared(layer) && MLC_VARIANT(mlc_loops).sum_magnitudes(first, centre->columns) == 0;
+}
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_discriminants) = {
     .component = {.name = "discriminants"},
     .plan = plan,
     .forward = forward,
+    .is_affine = is_affine,
+    .add_offsets = mlc_generative_add_turned_priors,
 };

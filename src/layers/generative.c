@@ -63,16 +63,28 @@ void mlc_generative_multiply(const mlc_layer *layer, const mlc_pass *pass, mlc_r
         }
 }
 
+static real log_prior(const mlc_layer *layer, const real *values, size_t k) {
+    const double prior = values[layer->tensors[MLC_PRIORS].offset + k];
+    return (real)(prior > 0 ? log(prior) : mlc_impossible_logit(REAL_PRECISION));
+}
+
 void mlc_generative_add_priors(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows) {
-    const real *priors = tensor_row(layer, pass, MLC_PRIORS, 0);
     const mlc_block y = mlc_node_of(layer, pass)->value;
     const size_t classes = layer->shape.size;
     for (size_t k = 0; k < classes; k += LANES) {
         vec logs = {0};
         for (size_t lane = 0; lane < mlc_min(LANES, classes - k); lane++)
-            logs[lane] = (real)(priors[k + lane] > 0 ? log((double)priors[k + lane])
-                                                     : mlc_impossible_logit(REAL_PRECISION));
+            logs[lane] = log_prior(layer, pass->values, k + lane);
         for (size_t i = rows.begin; i < rows.end; i++)
             vec_add_to(block_at(y, i, k), LANES, logs);
+    }
+}
+
+void mlc_generative_add_turned_priors(const mlc_layer *layer, const void *values, mlc_block scores,
+                                      size_t rows) {
+    for (size_t k = 0; k < layer->shape.size; k++) {
+        const vec logs = vec_all(log_prior(layer, values, k));
+        for (size_t i = 0; i < rows; i += LANES)
+            vec_add_to(block_at(scores, k, i), LANES, logs);
     }
 }

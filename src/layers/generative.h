@@ -49,6 +49,7 @@ static inline double mlc_impossible_logit(mlc_precision precision) {
 #define mlc_generative_start MLC_VARIANT(mlc_generative_start)
 #define mlc_generative_multiply MLC_VARIANT(mlc_generative_multiply)
 #define mlc_generative_add_priors MLC_VARIANT(mlc_generative_add_priors)
+#define mlc_generative_add_turned_priors MLC_VARIANT(mlc_generative_add_turned_priors)
 
 /* Plans the first three tensors, with MLC_FACTORS as the weights of an affine map. */
 mlc_status mlc_generative_plan(mlc_layer *layer, size_t columns, size_t classes, mlc_error *error);
@@ -63,6 +64,10 @@ void mlc_generative_start(const mlc_layer *layer, const mlc_pass *pass, mlc_rang
 void mlc_generative_multiply(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
                              mlc_features features);
 void mlc_generative_add_priors(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows);
+
+/* A head's add_offsets. */
+void mlc_generative_add_turned_priors(const mlc_layer *layer, const void *values, mlc_block scores,
+                                      size_t rows);
 
 static inline mlc_tensor mlc_derived(mlc_tensor tensor) {
     tensor.is_derived = true;

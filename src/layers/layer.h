@@ -96,6 +96,10 @@ struct mlc_layer_type {
     /* Optional, for a head: stands in for `forward` when only each row's class is wanted. Returns
      * the first row whose input or best output is not finite, or pass->rows. */
     size_t (*choose)(const mlc_layer *layer, const mlc_pass *pass, uint32_t *classes);
+    /* Optional, for a head: whether its outputs are at present those of a dense layer with its
+     * first two tensors, plus what add_offsets adds to turned scores[outputs][rows]. */
+    bool (*is_affine)(const mlc_layer *layer, const void *values);
+    void (*add_offsets)(const mlc_layer *layer, const void *values, mlc_block scores, size_t rows);
     /* Optional, and tried before `backward`: returns true if it has left the layer's whole update
      * for the next forward pass to apply. See mlc_sink_can_wait. */
     bool (*postpone)(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,

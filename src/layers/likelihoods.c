@@ -159,9 +159,16 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     mlc_generative_add_priors(layer, pass, region.rows);
 }
 
+static bool is_affine(const mlc_layer *layer, const void *values) {
+    (void)values;
+    return settings_of(layer)->distribution == MLC_MULTINOMIAL;
+}
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_likelihoods) = {
     .component = {.name = "likelihoods"},
     .takes_sparse = true,
     .plan = plan,
     .forward = forward,
+    .is_affine = is_affine,
+    .add_offsets = mlc_generative_add_turned_priors,
 };

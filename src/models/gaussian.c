@@ -46,8 +46,12 @@ typedef struct {
     lane *lanes;
 } derivation;
 
+/* The column's mean, or 0 if that is so few deviations away that products lose nothing of note. A
+ * shared covariance with a centre of zeros predicts as quickly as any linear model. */
 static double centre_of(const derivation *self, size_t j) {
-    return mlc_head_round(self->graph, self->spreads[j].origin + self->spreads[j].shift);
+    const double mean = self->spreads[j].origin + self->spreads[j].shift, unit = self->units[j];
+    const double nearby = self->graph->precision == MLC_FLOAT32 ? 16 : 1024;
+    return unit > 0 && fabs(mean) > nearby * sqrt(unit) ? mlc_head_round(self->graph, mean) : 0;
 }
 
 /* A column's unit is its variance within the classes, or failing that between them. */
@@ -77,7 +81,7 @@ static void estimate(const derivation *self, mlc_columns covariance, size_t k, d
 }
 
 /* With g = mean - the mean of all rows, the weights are C^-1 g and the constant is -g^T C^-1 g / 2,
- * plus what makes up for the rounding of the centre. */
+ * plus what makes up for the centre's distance from that mean. */
 static void set_linear(const derivation *self, const lane *own, size_t k) {
     const size_t columns = self->tally->columns;
     const mlc_spread *spreads = self->spreads;
