@@ -111,6 +111,20 @@ TEST(pokemon_give_the_reference_results) {
     }
 }
 
+TEST(adult_gives_the_reference_result) {
+    const table t = adult();
+    for (int has_ridge = 0; has_ridge < 2; has_ridge++) {
+        const mlc_model *model =
+            fitted_to(t.train.data, "gaussian", has_ridge ? "ridge=1e-6" : "", ADULT_STEPS);
+        const double *labels = predictions_of(model, t.test.data, t.test.rows, 1);
+        int right = 0;
+        for (size_t i = 0; i < t.test.rows; i++)
+            right += labels[i] == t.test.y[i];
+        assert_int_equal(right, 13737);
+        assert_true((mlc_model_report_number(model, "rank") == 108) == has_ridge);
+    }
+}
+
 TEST(units_offsets_and_redundant_columns_change_nothing) {
     const problem p = random_problem(300, 3, 3, false), more = widened(widened(widened(p)));
     for (double *row = more.x; row < more.x + 300 * 6; row += 6)
@@ -190,6 +204,7 @@ int main(void) {
         TIDY(estimates_and_probabilities_match_the_formulas),
         TIDY(every_way_to_fit_gives_one_answer),
         TIDY(pokemon_give_the_reference_results),
+        TIDY(adult_gives_the_reference_result),
         TIDY(units_offsets_and_redundant_columns_change_nothing),
         TIDY(a_light_outlier_may_come_first),
         TIDY(classes_without_spread_are_still_told_apart),
