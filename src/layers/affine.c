@@ -127,6 +127,8 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
         start_from_bias(layer, pass, y, rows, (mlc_range){0, end});
         if (rows == 1)
             mlc_row_input_gradient(y.data, x.data, w, weights->columns, inputs);
+        else if (weights->columns == 1 && inputs < MLC_SHORT_ROW)
+            mlc_column_forward(y, x, w.data, rows, inputs);
         else
             add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
         return;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/vector.h"
-#include "layers/layer.h"
+#include "layers/catalog.h"
 
 #define mlc_affine_plan MLC_VARIANT(mlc_affine_plan)
 #define mlc_affine_forward MLC_VARIANT(mlc_affine_forward)
@@ -15,6 +15,7 @@
 #define mlc_row_forward MLC_VARIANT(mlc_row_forward)
 #define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
 #define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
+#define mlc_column_forward MLC_VARIANT(mlc_column_forward)
 #define mlc_sparse_multiply MLC_VARIANT(mlc_sparse_multiply)
 
 /* Gives the layer the tensors "weights" and perhaps "bias". `units` is MLC_WORD to follow the
@@ -53,6 +54,9 @@ void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, s
 /* w += scale x[depth]^T y[width], where `width` may be any length */
 void mlc_row_weight_gradient(mlc_block w, real scale, const real *x, const real *y, size_t depth,
                              size_t width);
+
+/* y[rows][1] += x[rows][depth] w[depth] */
+void mlc_column_forward(mlc_block y, mlc_block x, const real *w, size_t rows, size_t depth);
 
 /* The products with picked rows of a sparse x, for w[inputs][width] and y[picks.count][width].
  * `width` is a multiple of MLC_PAD, or else 1, and then w is contiguous. */

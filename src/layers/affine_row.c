@@ -69,14 +69,21 @@ void mlc_row_forward(real *y, const real *x, mlc_block w, size_t depth, size_t w
         forward(y, x, w, depth, width, (mlc_row_update){0});
 }
 
+VEC_INLINE real dot(const real *a, const real *b, size_t count) {
+    vec sums = {0};
+    for (size_t j = 0; j < count; j += LANES)
+        sums = vec_fma(vec_load(a + j, count - j), vec_load(b + j, count - j), sums);
+    return vec_sum(sums);
+}
+
 void mlc_row_input_gradient(real *x, const real *y, mlc_block w, size_t depth, size_t width) {
-    for (size_t k = 0; k < depth; k++) {
-        const real *row = block_at(w, k, 0);
-        vec sums = {0};
-        for (size_t j = 0; j < width; j += LANES)
-            sums = vec_fma(vec_load(row + j, width - j), vec_load(y + j, width - j), sums);
-        x[k] += vec_sum(sums);
-    }
+    for (size_t k = 0; k < depth; k++)
+        x[k] += dot(block_at(w, k, 0), y, width);
+}
+
+void mlc_column_forward(mlc_block y, mlc_block x, const real *w, size_t rows, size_t depth) {
+    for (size_t i = 0; i < rows; i++)
+        *block_at(y, i, 0) += dot(block_at(x, i, 0), w, depth);
 }
 
 /* `tail` is how many reals the last vector holds. */

@@ -2,7 +2,6 @@
  * few outputs waste no lanes, and column-major rows are used where they lie. */
 #include "kernels/blas.h"
 #include "layers/affine.h"
-#include "layers/catalog.h"
 
 /* No more columns are read side by side than a prefetcher can follow. */
 enum { STREAMS = 16 };

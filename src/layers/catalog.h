@@ -4,7 +4,7 @@
 #include "layers/layer.h"
 #include "layers/loss.h"
 
-/* Rows shorter than this are turned before they are scored. */
+/* GEMM is slow at the dot products of rows shorter than this. */
 enum { MLC_SHORT_ROW = 32 };
 
 /* Some rows for a dense layer with fewer than MLC_PAD outputs. */

@@ -109,9 +109,9 @@ static mlc_status refuse_a_stall(const mlc_fit *fit, mlc_error *error) {
     fit->report->stop = MLC_STOP_DIVERGED;
     return MLC_FAIL(error, MLC_ERROR_DIVERGED,
                     "training stalled at a loss of %.3g, though %.3g is within reach: "
-                    "learning_rate=auto, here %.3g, cannot suit all the columns; standardize them, "
+                    "learning_rate=auto cannot suit all the columns; standardize them, "
                     "or use optimizer=lbfgs",
-                    loss, within_reach, fit->learner->stepper.update.learning_rate);
+                    loss, within_reach);
 }
 
 const mlc_kind mlc_kind_adaline = {

@@ -10,8 +10,10 @@
 MLC_DISPATCH_F64(mlc_perceptron_rule, mlc_perceptron_rule);
 
 /* With epochs=auto a fit may run for this many epochs or rows, whichever is longer, and it gives up
- * on separating the classes when this many epochs or rows bring no fewer mistakes. */
-enum { AUTO_EPOCHS = 1000, AUTO_ROWS = 10000000, IDLE_EPOCHS = 3, IDLE_ROWS = 50000 };
+ * on separating the classes when this many epochs or rows lower the mistakes by less than
+ * `least_gain` of them. */
+enum { AUTO_EPOCHS = 1000, AUTO_ROWS = 10000000, IDLE_EPOCHS = 3, IDLE_ROWS = 10000 };
+static const double least_gain = 0.01;
 
 /* A lesson's rows stay in the cache for all the planes. PART_SIZE products repay a thread. */
 enum { LESSON_BYTES = 256 << 10, PART_SIZE = 1 << 17 };
@@ -203,7 +205,7 @@ static mlc_status end_epoch(school *self, mlc_error *error) {
                         "the columns",
                         (long long)progress->epoch, progress->learning_rate);
     progress->updates += (int64_t)mistakes;
-    if (mistakes < self->fewest_mistakes) {
+    if ((double)mistakes < (1 - least_gain) * (double)self->fewest_mistakes) {
         self->fewest_mistakes = mistakes;
         self->best_epoch = progress->epoch;
     }

@@ -12,6 +12,8 @@
 /* Shuffled rows lie anywhere, so the start of each is fetched this many rows early. */
 enum { ROWS_AHEAD = 8, BYTES_AHEAD = 1024 };
 
+static const double signs[] = {-1, 1}; /* a branch would be guessed wrong */
+
 static double dot_in_order(const double *w, const double *x, size_t width) {
     double sum = 0;
     for (size_t j = 0; j < width; j++)
@@ -80,7 +82,7 @@ VEC_INLINE void teach_rows(mlc_perceptron *perceptron, const mlc_lesson *lesson,
     mlc_perceptron self = *perceptron;
     for (size_t i = 0; i < lesson->count; i++) {
         fetch_row(lesson, sparse, mlc_min(i + ROWS_AHEAD, lesson->count - 1));
-        const double sign = 2 * (lesson->rows[i].class == self.positive) - 1;
+        const double sign = signs[lesson->rows[i].class == self.positive];
         const double margin =
             sign * (sparse ? sparse_score(self.plane, sparse, lesson->rows[i].entries)
                            : dense_score(self.plane, lesson->rows[i].values, lesson->width));

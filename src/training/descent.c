@@ -14,11 +14,10 @@ static const double auto_tolerance = 1e-4;
  * fit would end at `ruined` times it. */
 static const double runaway = 1e8, ruined = 100;
 
-/* A rate that follows from the curvature is the fastest that is safe, and so a noisy one. It is cut
- * CUTS times: whenever the loss stops falling, and at the latest in the run's last LATE_PARTS-ths.
- */
-enum { CUTS = 3, LATE_PARTS = 20 };
-static const double cut = 0.25;
+/* A rate that follows from the curvature is the fastest that is safe, and so a noisy one. When the
+ * loss stops falling, or the run is about to end, it cools to this share in COOLING_UPDATES. */
+enum { COOLING_UPDATES = 1000 };
+static const double coolest = 1.0 / 64;
 
 /* The multiplications between two calls of the callback, and in a stint of the pacer. Steps so
  * large that a stint has fewer than FEWEST_PACED of them always repay their threads. */
@@ -34,7 +33,8 @@ typedef struct {
     double loss_sum, penalty_value; /* over this epoch's rows so far, and as it began */
     bool is_first_call;
     double lowest_loss, tolerance;
-    int64_t idle_epochs, most_idle_epochs, cuts_left;
+    int64_t idle_epochs, most_idle_epochs, cooling_epochs, last_epoch;
+    bool is_idle;
 } descent;
 
 static int64_t epochs_for(size_t updates, size_t per_epoch, int64_t at_least) {
@@ -69,9 +69,12 @@ static void set_rate(descent *self) {
     if (!update->rate_is_auto || learner->curvature == 0)
         return;
     update->learning_rate = rate_for_curvature(self);
-    if (!mlc_text_is(update->schedule, "constant"))
+    if (fit->is_partial || !mlc_text_is(update->schedule, "constant"))
         return;
-    self->cuts_left = CUTS;
+    /* Cooling takes at most a quarter of the run, unless one epoch is enough for it. */
+    const int64_t wanted = epochs_for(COOLING_UPDATES, self->per_epoch, 1);
+    self->cooling_epochs =
+        wanted == 1 || wanted < self->last_epoch / 4 ? wanted : self->last_epoch / 4;
     self->most_idle_epochs = epochs_for(AUTO_IDLE_UPDATES, self->per_epoch, 1);
 }
 
@@ -98,6 +101,7 @@ static mlc_status begin(descent *self, const mlc_fit *fit, mlc_error *error) {
         .batch_size = batch_size,
         .per_epoch = per_epoch,
         .checkpoint = mlc_take(fit->arena, graph->size, mlc_real_size(graph->precision)),
+        .last_epoch = epochs,
         .is_first_call = learner->epochs == 0,
         .lowest_loss = INFINITY,
         .tolerance = training->tolerance != MLC_WORD ? training->tolerance
@@ -129,6 +133,13 @@ static bool goes_on(const descent *self) {
     return isfinite(self->loss_sum) && !self->fit->report->stop;
 }
 
+/* The factor on the rate after each of this epoch's updates. */
+static double cooling_factor(const descent *self) {
+    if (self->last_epoch - self->monitor.progress.epoch >= self->cooling_epochs)
+        return 1;
+    return pow(coolest, 1 / ((double)self->cooling_epochs * (double)self->per_epoch));
+}
+
 static void run_batches(descent *self, const mlc_rows *chunk) {
     const mlc_fit *fit = self->fit;
     mlc_learner *learner = fit->learner;
@@ -136,12 +147,14 @@ static void run_batches(descent *self, const mlc_rows *chunk) {
     mlc_batch batch = {.rows = chunk,
                        .mean_weight = fit->rows->total_weight / (double)fit->rows->count,
                        .seed = (uint64_t)fit->training->seed};
+    const double cooling = cooling_factor(self);
     for (; batch.first < chunk->count && goes_on(self); batch.first += batch.count) {
         batch.count = mlc_min(self->batch_size, chunk->count - batch.first);
         const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
         batch.is_followed = batch.first + batch.count < chunk->count && !is_shown;
         self->loss_sum +=
             (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
+        learner->stepper.update.learning_rate *= cooling;
         mlc_pacer_step(&self->pacer);
         const bool is_first = learner->epochs == 1 && progress->rows_done == 0;
         progress->rows_done += (int64_t)batch.count;
@@ -225,20 +238,15 @@ static bool has_converged(descent *self) {
 }
 
 static mlc_stop decide(descent *self) {
-    const mlc_progress *progress = &self->monitor.progress;
-    const int64_t left = progress->epochs - progress->epoch;
-    const bool is_idle = has_converged(self);
-    if (is_idle && !self->cuts_left)
-        return MLC_STOP_CONVERGED;
-    if (!left)
-        return MLC_STOP_OUT_OF_EPOCHS;
-    if (self->cuts_left &&
-        (is_idle || left <= self->cuts_left * (1 + progress->epochs / LATE_PARTS))) {
-        self->fit->learner->stepper.update.learning_rate *= cut;
-        self->cuts_left--;
-        self->idle_epochs = 0;
+    const int64_t epoch = self->monitor.progress.epoch;
+    if (!self->is_idle && has_converged(self)) {
+        self->is_idle = true;
+        if (self->last_epoch - epoch > self->cooling_epochs)
+            self->last_epoch = epoch + self->cooling_epochs;
     }
-    return MLC_STOP_NONE;
+    if (epoch < self->last_epoch)
+        return MLC_STOP_NONE;
+    return self->is_idle ? MLC_STOP_CONVERGED : MLC_STOP_OUT_OF_EPOCHS;
 }
 
 static mlc_status give_up(const descent *self, mlc_error *error) {

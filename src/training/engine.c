@@ -14,6 +14,9 @@ enum { ROW_COST = 10000, STEP_ROWS = 8 };
 /* The lanes' gradients are summed and applied in pieces that stay in the first-level cache. */
 enum { PIECE_SIZE = 2048 };
 
+/* Larger batches are not fetched ahead: they would push the weights out of that cache. */
+enum { FETCHED_BYTES = 32768 };
+
 /* A batch under way. */
 typedef struct {
     mlc_engine *engine;
@@ -61,6 +64,26 @@ static bool borrow(mlc_block *block, const stage *at, mlc_range range) {
                                picks_of(at, range), learner->graph.precision);
 }
 
+/* Short rows in shuffled order lie where no prefetcher would look, so the next batch is fetched
+ * while this one is worked on. */
+static void fetch_next(const mlc_batch *batch) {
+    const mlc_rows *rows = batch->rows;
+    const mlc_array *x = &rows->data->x.dense;
+    const size_t size = mlc_type_size((mlc_type)x->type), bytes = rows->data->x.columns * size;
+    if (!rows->index || x->rank != 2 || x->strides[1] != 1 || bytes * batch->count > FETCHED_BYTES)
+        return;
+    const size_t next = batch->first + batch->count;
+    for (size_t i = next; i < mlc_min(next + batch->count, rows->count); i++) {
+        const char *row =
+            (const char *)x->data + (ptrdiff_t)(rows->index[i] * size) * x->strides[0];
+        for (size_t at = 0; at < bytes; at += MLC_CACHE_LINE)
+            __builtin_prefetch(row + at);
+        __builtin_prefetch(row + bytes - 1);
+        if (rows->classes)
+            __builtin_prefetch(rows->classes + rows->index[i]);
+    }
+}
+
 /* Runs rows [first, first + count) of the batch forward. */
 static void forward(stage *at, size_t first, size_t count) {
     const mlc_learner *learner = at->work->engine->learner;
@@ -87,6 +110,8 @@ static void forward(stage *at, size_t first, size_t count) {
         mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.width, count,
                                      mlc_min(count, runner->threads)),
                      read_part, at);
+        if (at->work->batch.is_followed)
+            fetch_next(&at->work->batch);
     }
     mlc_runner_forward(runner);
 }
