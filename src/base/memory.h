@@ -13,6 +13,14 @@ void *mlc_allocate(size_t count, size_t size);
 /* Moves the first `kept` bytes to a new allocation. On NULL the old one is untouched. */
 void *mlc_reallocate(void *memory, size_t kept, size_t count, size_t size);
 
+/* Asks for these bytes to be brought into the cache. */
+static inline void mlc_prefetch(const void *start, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += MLC_CACHE_LINE)
+        __builtin_prefetch((const char *)start + at);
+    if (bytes)
+        __builtin_prefetch((const char *)start + bytes - 1);
+}
+
 /* Allocations that end together. Start from {0}, take what is needed, then test `failed` once. */
 typedef struct {
     void *newest;

@@ -1,6 +1,7 @@
 /* The values of rows, dense or sparse. Any of them can be read as dense blocks. */
 #pragma once
 
+#include "base/memory.h"
 #include "base/size.h"
 #include "data/array.h"
 #include "kernels/loops.h"
@@ -30,6 +31,15 @@ static inline size_t mlc_sparse_column(const mlc_sparse *x, size_t place) {
 static inline double mlc_sparse_value(const mlc_sparse *x, size_t place) {
     return x->type == MLC_F64 ? ((const double *)x->values)[place]
                               : mlc_element(x->values, x->type, (ptrdiff_t)place);
+}
+
+/* Fetches the start of a row that is not the next in memory. The processor follows from there. */
+static inline void mlc_sparse_prefetch(const mlc_sparse *x, mlc_range entries) {
+    const size_t count = mlc_min(entries.end - entries.begin, 64);
+    const size_t index = x->indices_are_long ? sizeof(int64_t) : sizeof(int32_t);
+    const size_t value = x->type == MLC_F64 ? sizeof(double) : mlc_type_size(x->type);
+    mlc_prefetch((const char *)x->indices + entries.begin * index, count * index);
+    mlc_prefetch((const char *)x->values + entries.begin * value, count * value);
 }
 
 typedef struct {

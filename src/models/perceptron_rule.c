@@ -57,24 +57,11 @@ VEC_INLINE void add_row(mlc_plane *plane, const mlc_lesson *lesson, const mlc_sp
     plane->intercept += lesson->has_intercept ? step : 0;
 }
 
-VEC_INLINE void fetch(const void *start, size_t bytes) {
-    bytes = mlc_min(bytes, BYTES_AHEAD);
-    for (size_t at = 0; at < bytes; at += MLC_CACHE_LINE)
-        __builtin_prefetch((const char *)start + at);
-    __builtin_prefetch((const char *)start + bytes);
-}
-
 VEC_INLINE void fetch_row(const mlc_lesson *lesson, const mlc_sparse *sparse, size_t i) {
-    if (sparse) {
-        const mlc_range entries = lesson->rows[i].entries;
-        const size_t count = entries.end - entries.begin;
-        const size_t index = sparse->indices_are_long ? sizeof(int64_t) : sizeof(int32_t);
-        const size_t value = mlc_type_size(sparse->type);
-        fetch((const char *)sparse->indices + entries.begin * index, count * index);
-        fetch((const char *)sparse->values + entries.begin * value, count * value);
-    } else {
-        fetch(lesson->rows[i].values, (lesson->width - 1) * sizeof(double));
-    }
+    if (sparse)
+        mlc_sparse_prefetch(sparse, lesson->rows[i].entries);
+    else
+        mlc_prefetch(lesson->rows[i].values, mlc_min(lesson->width * sizeof(double), BYTES_AHEAD));
 }
 
 VEC_INLINE void teach_rows(mlc_perceptron *perceptron, const mlc_lesson *lesson,

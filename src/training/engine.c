@@ -66,21 +66,23 @@ static bool borrow(mlc_block *block, const stage *at, mlc_range range) {
 
 /* Short rows in shuffled order lie where no prefetcher would look, so the next batch is fetched
  * while this one is worked on. */
-static void fetch_next(const mlc_batch *batch) {
+static void fetch_next(const mlc_batch *batch, size_t entries) {
     const mlc_rows *rows = batch->rows;
-    const mlc_array *x = &rows->data->x.dense;
-    const size_t size = mlc_type_size((mlc_type)x->type), bytes = rows->data->x.columns * size;
-    if (!rows->index || x->rank != 2 || x->strides[1] != 1 || bytes * batch->count > FETCHED_BYTES)
+    const mlc_source *x = &rows->data->x;
+    const size_t size = entries ? sizeof(double) : mlc_type_size((mlc_type)x->dense.type);
+    const size_t bytes = (entries ? entries : x->columns) * size;
+    if (!batch->is_followed || !rows->index || bytes * batch->count > FETCHED_BYTES)
         return;
     const size_t next = batch->first + batch->count;
     for (size_t i = next; i < mlc_min(next + batch->count, rows->count); i++) {
-        const char *row =
-            (const char *)x->data + (ptrdiff_t)(rows->index[i] * size) * x->strides[0];
-        for (size_t at = 0; at < bytes; at += MLC_CACHE_LINE)
-            __builtin_prefetch(row + at);
-        __builtin_prefetch(row + bytes - 1);
+        const size_t row = rows->index[i];
+        if (entries)
+            mlc_sparse_prefetch(&x->sparse, mlc_sparse_row(&x->sparse, row));
+        else if (x->dense.rank == 2 && x->dense.strides[1] == 1)
+            mlc_prefetch(
+                (const char *)x->dense.data + (ptrdiff_t)(row * size) * x->dense.strides[0], bytes);
         if (rows->classes)
-            __builtin_prefetch(rows->classes + rows->index[i]);
+            __builtin_prefetch(rows->classes + row);
     }
 }
 
@@ -99,6 +101,7 @@ static void forward(stage *at, size_t first, size_t count) {
     if (at->work->engine->keeps_sparse) {
         runner->pass.sparse = &at->work->batch.rows->data->x.sparse;
         runner->pass.picks = picks_of(at, (mlc_range){0, count});
+        fetch_next(&at->work->batch, runner->entries);
         mlc_runner_forward(runner);
         return;
     }
@@ -110,8 +113,7 @@ static void forward(stage *at, size_t first, size_t count) {
         mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.width, count,
                                      mlc_min(count, runner->threads)),
                      read_part, at);
-        if (at->work->batch.is_followed)
-            fetch_next(&at->work->batch);
+        fetch_next(&at->work->batch, at->work->engine->load.entries);
     }
     mlc_runner_forward(runner);
 }
