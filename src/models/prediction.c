@@ -56,7 +56,8 @@ bool mlc_can_predict_directly(const mlc_prediction *prediction) {
     const mlc_learner *learner = prediction->learner;
     const mlc_layer *layer = mlc_graph_last(&learner->graph);
     return learner->graph.count == 2 && layer->shape.size < MLC_PAD &&
-           layer->type == mlc_layer_named("dense", learner->precision) &&
+           (layer->type->is_affine ? layer->type->is_affine(layer, learner->graph.values)
+                                   : layer->type == mlc_layer_named("dense", learner->precision)) &&
            !layer->activation->forward && prediction->wish != MLC_VALUES &&
            prediction->wish != MLC_LOSSES &&
            (learner->inputs.width <= WIDEST ||
@@ -123,6 +124,8 @@ static void sweep_part(void *context, size_t part, size_t parts) {
         if (!job.sparse || prediction->is_checked ||
             mlc_sparse_is_orderly(&rows->data->x, job.picks)) {
             mlc_catalog_for(graph->precision)->score(&job);
+            if (job.layer->type->add_offsets)
+                job.layer->type->add_offsets(job.layer, job.values, job.scores, count);
             sound = find_fault(graph, job.scores, count);
         }
         if (sound < count) {
