@@ -2,7 +2,9 @@
 #include "base/pool.h"
 #include "layers/pipeline_inside.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* PART_SIZE values repay a thread. A step may always copy SMALL_ROOM bytes of columns, and
  * UNMEASURED_ROOM of rows that are not one dense array. */
@@ -15,6 +17,7 @@ typedef struct {
     mlc_half which;
     bool checks;             /* that what comes out... */
     mlc_precision precision; /* ...is not infinite in this */
+    mlc_block end;           /* if it has data, [rows][width] for what comes out */
 } course;
 
 static size_t room_for(const mlc_rows *rows, mlc_half which) {
@@ -75,7 +78,9 @@ static void visit_part(void *context, size_t part, size_t parts) {
     job->faults[part] = SIZE_MAX;
     for (size_t i = range.begin; i < range.end; i += route->rows) {
         const mlc_picks picks = mlc_rows_range(job->chunk, i, mlc_min(route->rows, range.end - i));
-        const mlc_table table = mlc_route_follow(route, (mlc_block){0}, &source, picks, scratch);
+        const mlc_block end =
+            plan->end.data ? mlc_block_from(plan->end, i, MLC_FLOAT64) : plan->end;
+        const mlc_table table = mlc_route_follow(route, end, &source, picks, scratch);
         const size_t place = plan->checks
                                  ? find_overflow(table, plan->precision, scratch + 2 * route->size)
                                  : SIZE_MAX;
@@ -148,6 +153,42 @@ static mlc_status teach(mlc_transform *step, course *plan, mlc_arena *arena, mlc
     return mlc_error_at(status, error, "%s", step->name);
 }
 
+typedef struct {
+    const mlc_transform *step;
+    double limit;
+    bool doubts[MLC_MAX_THREADS];
+} screening;
+
+/* The sum of the magnitudes stands in for the largest. */
+static void screen(void *context, const mlc_excerpt *excerpt) {
+    screening *job = context;
+    const mlc_table table = excerpt->table;
+    const size_t run = table.values.stride == table.columns ? table.rows : 1;
+    double sum = 0;
+    for (size_t i = 0; i < table.rows; i += run)
+        sum += mlc_loops_for(MLC_FLOAT64)
+                   ->sum_magnitudes(mlc_table_row(table, i), run * table.columns);
+    if (!(job->step->type->largest_result(job->step, sum) <= job->limit))
+        job->doubts[excerpt->part] = true;
+}
+
+/* Fails if a row overflows. The last step is run only if its inputs leave a doubt. */
+static mlc_status check_results(const mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
+                                size_t threads, mlc_error *error) {
+    screening job = {.step = &pipeline->steps[pipeline->count - 1],
+                     .limit = (pipeline->feeds_float32 ? FLT_MAX : DBL_MAX) / 2};
+    if (job.step->type->largest_result) {
+        const course before = course_through(pipeline, pipeline->count - 1, rows, which, threads);
+        MLC_TRY(mlc_teaching_pass(&before.teaching, screen, &job, error));
+        if (!memchr(job.doubts, true, sizeof job.doubts))
+            return MLC_OK;
+    }
+    course plan = course_through(pipeline, pipeline->count, rows, which, threads);
+    plan.checks = true;
+    plan.precision = pipeline->feeds_float32 ? MLC_FLOAT32 : MLC_FLOAT64;
+    return mlc_teaching_pass(&plan.teaching, NULL, NULL, error);
+}
+
 /* What is known of the values that have been through some steps. */
 typedef enum { UNBOUNDED, FINITE, SMALL } bound;
 
@@ -171,10 +212,7 @@ mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, mlc_
     }
     if (!pipeline->count || values >= (pipeline->feeds_float32 ? SMALL : FINITE))
         return MLC_OK;
-    course plan = course_through(pipeline, pipeline->count, rows, which, threads);
-    plan.checks = true;
-    plan.precision = pipeline->feeds_float32 ? MLC_FLOAT32 : MLC_FLOAT64;
-    return mlc_teaching_pass(&plan.teaching, NULL, NULL, error);
+    return check_results(pipeline, rows, which, threads, error);
 }
 
 mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,
@@ -202,5 +240,8 @@ mlc_status mlc_pipeline_apply(const mlc_pipeline *pipeline, mlc_array output, co
     course plan = course_through(pipeline, pipeline->count, rows, MLC_X, threads);
     plan.checks = true;
     plan.precision = output.type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
-    return mlc_teaching_pass(&plan.teaching, write_excerpt, &output, error);
+    const bool is_direct =
+        pipeline->count &&
+        mlc_array_borrow(&plan.end, &output, (mlc_picks){NULL, 0, rows->count}, MLC_FLOAT64);
+    return mlc_teaching_pass(&plan.teaching, is_direct ? NULL : write_excerpt, &output, error);
 }

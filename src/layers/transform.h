@@ -99,6 +99,8 @@ struct mlc_transform_type {
     mlc_status (*plan)(mlc_transform *step, mlc_error *error);
     mlc_status (*learn)(mlc_transform *step, const mlc_teaching *teaching, mlc_error *error);
 
+    /* Bounds the magnitudes that come out by those that go in, to spare a search for overflow. */
+    double (*largest_result)(const mlc_transform *step, double largest_input);
     void (*apply)(const mlc_transform *step, mlc_table target, mlc_table source);
     /* In place. With `slope_only`, turns the gradient of the inverse's result into that of its
      * argument. */

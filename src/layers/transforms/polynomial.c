@@ -6,7 +6,7 @@
 #include "kernels/vector.h"
 #include "layers/transform.h"
 
-enum { HIGHEST_DEGREE = 100 };
+enum { HIGHEST_DEGREE = 100, SHORT_RUN = 3 };
 
 typedef struct {
     int64_t degree;
@@ -54,8 +54,7 @@ typedef struct {
     size_t column, from, to, length;
 } run;
 
-/* The first run of a degree from 2 up. Those that follow it come from next_run, until one is empty
- * or the columns end. */
+/* The first run of a degree from 2 up. The others come from next_run, until one is empty. */
 static run first_run(const mlc_transform *step, size_t degree) {
     size_t to = 0;
     for (size_t lower = 1; lower < degree; lower++)
@@ -73,20 +72,36 @@ static run next_run(const mlc_transform *step, size_t degree, run last) {
     return (run){last.column + 1, last.from + last.length - length, last.to + last.length, length};
 }
 
+/* target[i][k] = factors[i] * source[i][k], for k below `length`; without factors, a copy. Short
+ * runs go down the columns, since a vector would reach into the row that was just written. */
+VEC_INLINE void multiply(mlc_block target, mlc_block factors, mlc_block source, size_t rows,
+                         size_t length) {
+    for (size_t k = 0; length <= SHORT_RUN && k < length; k++)
+        for (size_t i = 0; i < rows; i++)
+            *block_at(target, i, k) =
+                (factors.data ? *block_at(factors, i, 0) : 1) * *block_at(source, i, k);
+    for (size_t i = 0; length > SHORT_RUN && i < rows; i++) {
+        const double factor = factors.data ? *block_at(factors, i, 0) : 1;
+        for (size_t k = 0; k < length; k += LANES)
+            vec_store(block_at(target, i, k), length - k,
+                      factor * vec_load(block_at(source, i, k), length - k));
+    }
+}
+
+static mlc_block from_column(mlc_table table, size_t column) {
+    return (mlc_block){block_at(table.values, 0, column), table.values.stride};
+}
+
 static void apply(const mlc_transform *step, mlc_table target, mlc_table source) {
-    for (size_t j = 0, n = step->columns; j < n; j += LANES)
-        for (size_t i = 0; i < source.rows; i++)
-            vec_store(block_at(target.values, i, j), n - j,
-                      vec_load(block_at(source.values, i, j), n - j));
+    multiply(target.values, (mlc_block){0}, source.values, source.rows, step->columns);
     for (size_t degree = 2; degree <= top_degree(step); degree++)
         for (run r = first_run(step, degree); r.length; r = next_run(step, degree, r))
-            for (size_t i = 0; i < source.rows; i++) {
-                double *terms = mlc_table_row(target, i);
-                const double factor = mlc_table_row(source, i)[r.column];
-                for (size_t k = 0; k < r.length; k += LANES)
-                    vec_store(terms + r.to + k, r.length - k,
-                              factor * vec_load(terms + r.from + k, r.length - k));
-            }
+            multiply(from_column(target, r.to), from_column(source, r.column),
+                     from_column(target, r.from), source.rows, r.length);
+}
+
+static double largest_result(const mlc_transform *step, double largest_input) {
+    return largest_input <= 1 ? 1 : pow(largest_input, (double)top_degree(step));
 }
 
 /* A term that a later step fills in has gradient 0, and must not hand its NaN to a factor. */
@@ -172,6 +187,7 @@ const mlc_transform_type MLC_VARIANT(mlc_transform_polynomial) = {
     .component = {"polynomial", "Appends the products of the columns, up to a degree.", options},
     .can_overflow = true,
     .plan = plan,
+    .largest_result = largest_result,
     .apply = apply,
     .pull_back = pull_back,
     .substitute = substitute,

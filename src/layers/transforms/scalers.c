@@ -39,18 +39,41 @@ static mlc_status learn_mean_normalize(mlc_transform *step, const mlc_teaching *
 }
 
 /* It divides, because with a reciprocal the top of the range would not come out as 1. */
+VEC_INLINE vec scale(vec x, vec centre, vec spread, bool inverse) {
+    return inverse ? vec_fma(x, spread, centre) : (x - centre) / spread;
+}
+
+/* Narrow rows that lie end to end share vectors. */
+VEC_INLINE void map_narrow(const mlc_transform *step, double *target, const double *source,
+                           size_t size, bool slope_only, bool inverse) {
+    const size_t n = step->columns, whole = LANES / n * n;
+    vec centre = {0}, spread = {0};
+    for (size_t lane = 0; lane < LANES; lane++) {
+        centre[lane] = slope_only ? 0 : step->tensors[CENTRE].values[lane % n];
+        spread[lane] = step->tensors[SPREAD].values[lane % n];
+    }
+    for (size_t i = 0; i < size; i += whole) {
+        const size_t count = mlc_min(whole, size - i);
+        vec_store(target + i, count, scale(vec_load(source + i, count), centre, spread, inverse));
+    }
+}
+
 VEC_INLINE void map(const mlc_transform *step, mlc_table target, mlc_table source, bool slope_only,
                     bool inverse) {
-    for (size_t j = 0, n = step->columns; j < n; j += LANES) {
+    const size_t n = step->columns;
+    if (2 * n <= LANES && source.values.stride == n && target.values.stride == n) {
+        map_narrow(step, target.values.data, source.values.data, source.rows * n, slope_only,
+                   inverse);
+        return;
+    }
+    for (size_t j = 0; j < n; j += LANES) {
         const vec centre =
             slope_only ? vec_all(0) : vec_load(step->tensors[CENTRE].values + j, n - j);
-        const vec spread = vec_select(
-            vec_first(n - j), vec_load(step->tensors[SPREAD].values + j, n - j), vec_all(1));
-        for (size_t i = 0; i < source.rows; i++) {
-            const vec x = vec_load(block_at(source.values, i, j), n - j);
-            vec_store(block_at(target.values, i, j), n - j,
-                      inverse ? vec_fma(x, spread, centre) : (x - centre) / spread);
-        }
+        const vec spread = vec_load(step->tensors[SPREAD].values + j, n - j);
+        for (size_t i = 0; i < source.rows; i++)
+            vec_store(
+                block_at(target.values, i, j), n - j,
+                scale(vec_load(block_at(source.values, i, j), n - j), centre, spread, inverse));
     }
 }
 
