@@ -44,6 +44,20 @@ TEST(scalers_mind_no_unit) {
     near(transformed(taught("min_max", 1, VALUES(0, 49)), rows_of((double[]){49}, 1, 1))[0], 1, 0);
 }
 
+TEST(narrow_rows_keep_their_columns_apart) {
+    enum { ROWS = 11 };
+    for (size_t columns = 1; columns <= 5; columns++) {
+        double x[ROWS * 5], wanted[ROWS * 5];
+        for (size_t i = 0; i < ROWS; i++)
+            for (size_t j = 0; j < columns; j++) {
+                x[i * columns + j] = (double)((i + 1) * (j + 1));
+                wanted[i * columns + j] = (double)i / (ROWS - 1);
+            }
+        const size_t size = ROWS * columns;
+        gives(taught("min_max", columns, x, size), columns, x, size, wanted, size);
+    }
+}
+
 TEST(scalers_match_a_plain_loop_over_the_values_that_are_present) {
     enum { ROWS = 9001, COLUMNS = 23 };
     double *x = normals(ROWS * COLUMNS), *weights = zeros(ROWS, sizeof *weights);
@@ -270,6 +284,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(scalers_only_centre_a_constant_column),
         TIDY(scalers_mind_no_unit),
+        TIDY(narrow_rows_keep_their_columns_apart),
         TIDY(scalers_match_a_plain_loop_over_the_values_that_are_present),
         TIDY(polynomial_orders_terms_as_scikit_learn_does),
         TIDY(polynomial_matches_a_plain_enumeration),

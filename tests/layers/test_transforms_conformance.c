@@ -43,7 +43,7 @@ TEST(a_weight_of_2_is_a_repeated_row_and_of_0_an_absent_one) {
         size_t count = 0;
         for (size_t i = 0; i < ROWS; i++) {
             weights[i] = (double)between(0, 2);
-            x[i * COLUMNS] += weights[i] ? 0 : 77;
+            x[i * COLUMNS] += weights[i] > 0 ? 0 : 77;
             for (size_t k = 0; k < (size_t)weights[i]; k++)
                 memcpy(repeated + count++ * COLUMNS, x + i * COLUMNS, COLUMNS * sizeof *x);
         }
@@ -135,7 +135,7 @@ TEST(no_transform_sees_a_row_that_validation_fraction_holds_out) {
     for (const char *const *steps = all_steps(); *steps; steps++) {
         double *x = rows_for(*steps);
         for (size_t i = 0; i < ROWS * COLUMNS; i++)
-            x[i] = trains[i / COLUMNS] ? x[i] : 50;
+            x[i] = trains[i / COLUMNS] > 0 ? x[i] : 50;
         const mlc_dataset *data = with_targets(x, COLUMNS, y);
         agree(fitted_to(data, "linear", options, *steps),
               prepared(*steps, with_weights(rows_of(x, ROWS, COLUMNS), trains)), data, 0);

@@ -129,6 +129,25 @@ TEST(each_allocation_may_fail) {
     }
 }
 
+TEST(each_allocation_of_the_transforms_may_fail) {
+    const mlc_dataset *data = noise(20, 2);
+    mlc_model *model = model_of(
+        "linear", "", "impute strategy=median; one_hot columns=1; standardize; polynomial");
+    const mlc_array output = mlc_matrix_f64(normals(20 * 252), 20, 252);
+    bool reached = true;
+    for (size_t turn = 1; reached; turn++) {
+        calls = 0;
+        failing_call = turn;
+        const bool failed = mlc_model_build_for(model, data, &fault) ||
+                            mlc_model_transform(model, data, &output, &fault) ||
+                            mlc_model_coefficients(model, NULL, NULL, &fault);
+        reached = calls >= turn;
+        failing_call = 0;
+        fails(failed ? (mlc_status)fault.status : MLC_OK, reached ? MLC_ERROR_MEMORY : MLC_OK,
+              "out of memory");
+    }
+}
+
 TEST(a_fit_without_memory_leaves_the_model_as_it_was) {
     const mlc_dataset *first = noise(20, 2), *second = noise(20, 2);
     const char *const options[] = {"", "optimizer=lbfgs", "optimizer=adam epochs=2"};
@@ -156,6 +175,7 @@ int main(void) {
         TIDY(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass),
         TIDY(memory_does_not_grow_with_the_batch),
         TIDY(each_allocation_may_fail),
+        TIDY(each_allocation_of_the_transforms_may_fail),
         TIDY(a_fit_without_memory_leaves_the_model_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
