@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ROOMS = ["base", "kernels", "optimizer", "data", "io", "layers", "training", "models",
-         "evaluation"]
+         "evaluation", "library"]
 OUTSIDE = ["src/report", "bench", "examples"]
 
 

@@ -18,6 +18,9 @@ TITLES = {
     "layers": "Layers",
     "activations": "Activations",
     "losses": "Losses",
+    "datasets": "Datasets",
+    "metrics": "Metrics",
+    "selection": "Model selection",
 }
 
 

@@ -20,8 +20,8 @@ typedef struct mlc_info {
 
 MLC_API const mlc_info *mlc_library_info(void);
 
-/* Every model kind, layer, transform, loss, optimizer and schedule with its options, as JSON. The
- * caller frees *json with mlc_free. */
+/* Every model kind, layer, transform, loss, optimizer, schedule, metric and so on with its options,
+ * as JSON. The caller frees *json with mlc_free. */
 MLC_API mlc_status mlc_library_options_json(char **json, mlc_error *error);
 
 /* Frees memory that the library handed over. NULL is allowed. */

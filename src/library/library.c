@@ -1,6 +1,10 @@
 /* What the library says about itself: its build, and every component with its options. */
 #include "base/json.h"
 #include "base/pool.h"
+#include "data/windows.h"
+#include "evaluation/metric.h"
+#include "evaluation/tables.h"
+#include "io/libsvm.h"
 #include "kernels/blas.h"
 #include "models/kind.h"
 #include "optimizer/optimizer.h"
@@ -96,14 +100,20 @@ static json_t *shared_json(void) {
 mlc_status mlc_library_options_json(char **json, mlc_error *error) {
     MLC_REQUIRE(json, error);
     const mlc_catalog *catalog = mlc_catalog_for(MLC_FLOAT64);
-    return mlc_json_hand_over(json,
-                              json_pack("{so so so so so so so so}", "kinds",
-                                        list_json(mlc_kinds, kind_json), "shared", shared_json(),
-                                        "optimizers", optimizers_json(), "schedules",
-                                        list_json(mlc_schedules, component_json), "transforms",
-                                        list_json(mlc_transform_types(), component_json), "layers",
-                                        list_json(catalog->layers, layer_json), "activations",
-                                        list_json(catalog->activations, component_json), "losses",
-                                        list_json(catalog->losses, component_json)),
-                              error);
+    const mlc_component *const datasets[] = {&mlc_libsvm_table, &mlc_windows_table, NULL};
+    /* clang-format off */
+    json_t *tables = json_pack("{so so so so so so so so so so so}",
+        "kinds", list_json(mlc_kinds, kind_json),
+        "shared", shared_json(),
+        "optimizers", optimizers_json(),
+        "schedules", list_json(mlc_schedules, component_json),
+        "transforms", list_json(mlc_transform_types(), component_json),
+        "layers", list_json(catalog->layers, layer_json),
+        "activations", list_json(catalog->activations, component_json),
+        "losses", list_json(catalog->losses, component_json),
+        "datasets", list_json(datasets, component_json),
+        "metrics", list_json(mlc_metrics, component_json),
+        "selection", list_json(mlc_selection_tables, component_json));
+    /* clang-format on */
+    return mlc_json_hand_over(json, tables, error);
 }
