@@ -7,6 +7,7 @@
 /* The most values in all covariances together. */
 enum { MOST_VALUES = 1 << 28 };
 
+/* How far ahead x is fetched, so that memory is busy during the products too. */
 enum { BYTES_AHEAD = 8192 };
 
 static bool is_shared(const mlc_layer *layer) {

@@ -135,7 +135,7 @@ static void bernoulli_sparse(const mlc_layer *layer, const mlc_pass *pass, mlc_r
             size_t listed[CHUNK], count = 0;
             for (size_t entry = first; entry < mlc_min(first + CHUNK, entries.end); entry++) {
                 listed[count] = mlc_sparse_column(&x, entry);
-                count += (real)mlc_sparse_value(&x, entry) > threshold;
+                count += (real)mlc_sparse_value(&x, entry) > threshold ? 1 : 0;
             }
             add_listed(block_at(mlc_node_of(layer, pass)->value, i, 0),
                        &layer->tensors[MLC_FACTORS], pass->values, listed, count);
