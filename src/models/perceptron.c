@@ -103,7 +103,7 @@ static mlc_status begin(school *self, const mlc_fit *fit, mlc_error *error) {
     for (size_t k = 0; self->perceptrons && k < count; k++)
         self->perceptrons[k] = (mlc_perceptron){.plane.weights = take_weights(self),
                                                 .positive = count == 1 ? 1 : (uint32_t)k};
-    if (fit->arena->failed)
+    if (!self->perceptrons || fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
     if (fit->is_partial)
         move_planes(self, FROM_LAYER);
@@ -121,14 +121,14 @@ static void gather(mlc_lesson *lesson, const school *self, size_t part, size_t f
     const mlc_rows *chunk = self->chunk;
     mlc_block x = {0};
     const bool in_place =
-        lesson->sparse || mlc_pipeline_borrow(&x, &self->fit->learner->inputs, &chunk->data->x,
+        !self->readers || mlc_pipeline_borrow(&x, &self->fit->learner->inputs, &chunk->data->x,
                                               (mlc_picks){NULL, 0, chunk->data->rows}, MLC_FLOAT64);
     if (!in_place)
         x = mlc_reader_read(&self->readers[part], chunk, first, lesson->count);
     for (size_t i = 0; i < lesson->count; i++) {
         const size_t row = mlc_rows_at(chunk, first + i);
-        if (lesson->sparse)
-            lesson->rows[i].entries = mlc_sparse_row(lesson->sparse, row);
+        if (!self->readers)
+            lesson->rows[i].entries = mlc_sparse_row(&chunk->data->x.sparse, row);
         else
             lesson->rows[i].values = (const double *)x.data + (in_place ? row : i) * x.stride;
         lesson->rows[i].weight = mlc_rows_weight(chunk, row);

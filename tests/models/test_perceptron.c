@@ -32,7 +32,7 @@ static problem separable(size_t rows, size_t columns, double gap) {
     double *x = normals(rows * columns), *y = normals(rows);
     for (size_t i = 0; i < rows; i++) {
         y[i] = x[i * columns] > 0;
-        x[i * columns] += y[i] ? gap : -gap;
+        x[i * columns] += y[i] > 0 ? gap : -gap;
     }
     return problem_from(x, y, rows, columns, 2);
 }
