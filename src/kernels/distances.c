@@ -67,12 +67,14 @@ void MLC_VARIANT(mlc_centres_prepare)(const mlc_centres *centres) {
 VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *origin, size_t rows,
                             size_t columns, size_t kept, size_t ahead) {
     vec square[LANES];
+    const real *row = x.data;
 #pragma GCC unroll 16
     for (size_t i = 0; i < LANES; i++) {
-        const real *row = block_at(x, i < rows ? i : 0, 0);
+        __asm__ volatile("" : "+r"(row)); /* or GCC keeps a pointer for each row, on the stack */
         if (kept == LANES || x.stride > kept || i % 4 == 0)
             __builtin_prefetch((const char *)row + ahead, 0, 2);
         square[i] = vec_load(row, columns);
+        row += i + 1 < rows ? x.stride : 0;
     }
     vec_transpose(square);
 #pragma GCC unroll 16

@@ -34,8 +34,8 @@ typedef struct {
 /* Some rows that stand for all. */
 typedef struct {
     size_t count;
-    mlc_block rows; /* laid out as the centres are */
-    void *weights;  /* real[count], as shares of the whole */
+    mlc_block rows;
+    void *weights; /* real[count], as shares of the whole */
 } mlc_cluster_sample;
 
 typedef struct mlc_cluster_loops mlc_cluster_loops;

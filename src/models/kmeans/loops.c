@@ -1,7 +1,10 @@
 /* The inner loops of k-means. Rows go a tile at a time, and each lane of a vector is a row. */
 #include "models/kmeans/clustering.h"
 
-typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
+typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
+
+/* So many are summed faster one by one. */
+enum { FEW_COLUMNS = 3 };
 
 /* Shrinks the margins and stretches the travels by more than their rounding. */
 static const real caution = BY_PRECISION(0x1p-16F, 0x1p-36);
@@ -32,13 +35,14 @@ VEC_INLINE void count_row(const mlc_centres *centres, mlc_cluster_lane *lane, si
     const real *centre = block_at(centres->values, cluster, 0);
     double *offsets = lane->offsets + cluster * centres->values.stride;
     lane->weights[cluster] += weight;
-    for (size_t p = 0; p < width; p += LANES) {
-        const vec difference = vec_load(x + p, width - p) - vec_load(centre + p, LANES);
-        wide sum;
-        memcpy(&sum, offsets + p, sizeof sum);
-        sum += weight * __builtin_convertvector(difference, wide);
-        memcpy(offsets + p, &sum, sizeof sum);
-    }
+    if (width <= FEW_COLUMNS)
+        for (size_t p = 0; p < width; p++)
+            offsets[p] += weight * (x[p] - centre[p]);
+    else
+        for (size_t p = 0; p < width; p += LANES)
+            *(wide *)(offsets + p) +=
+                weight * __builtin_convertvector(
+                             vec_load(x + p, width - p) - vec_load(centre + p, LANES), wide);
 }
 
 /* ---- Bounds ---- */

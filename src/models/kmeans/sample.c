@@ -54,13 +54,38 @@ static void offer_chunk(reservoir *kept, const mlc_clustering *self, const mlc_r
     }
 }
 
+/* Rows that lie as they are needed are not copied. */
+static mlc_status take_all(mlc_cluster_sample *sample, const mlc_clustering *self, mlc_arena *arena,
+                           mlc_error *error) {
+    const mlc_rows *rows = self->fit->rows;
+    const bool in_place =
+        !rows->stream &&
+        mlc_pipeline_borrow(&sample->rows, &self->fit->learner->inputs, &rows->data->x,
+                            mlc_rows_range(rows, 0, rows->count), self->precision);
+    if (!in_place)
+        sample->rows = mlc_clustering_take(self, rows->count, arena);
+    if (arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "a sample of the rows");
+    size_t slot = 0;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
+        for (size_t i = 0; i < chunk->count && slot < rows->count; i++, slot++) {
+            mlc_real_set(sample->weights, slot, self->precision,
+                         mlc_rows_weight(chunk, mlc_rows_at(chunk, i)) / rows->total_weight);
+            if (!in_place)
+                mlc_clustering_put(self, sample->rows, slot, mlc_clustering_read(self, chunk, i));
+        }
+    return mlc_rows_status(rows, error);
+}
+
 mlc_status mlc_clustering_sample(mlc_cluster_sample *sample, const mlc_clustering *self,
                                  size_t count, double spread, mlc_random random, mlc_arena *arena,
                                  mlc_error *error) {
     const mlc_rows *rows = self->fit->rows;
-    count = mlc_min(count, rows->count);
-    *sample = (mlc_cluster_sample){count, mlc_clustering_take(self, count, arena),
-                                   mlc_take(arena, count, mlc_real_size(self->precision))};
+    sample->count = mlc_min(count, rows->count);
+    sample->weights = mlc_take(arena, sample->count, mlc_real_size(self->precision));
+    if (count >= rows->count)
+        return take_all(sample, self, arena, error);
+    sample->rows = mlc_clustering_take(self, count, arena);
     reservoir kept = {mlc_take(arena, count, sizeof(entry)), count, 0, random};
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "a sample of the rows");

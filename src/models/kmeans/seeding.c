@@ -127,12 +127,14 @@ mlc_status mlc_clustering_seed(mlc_clustering *self, bool spread_out, mlc_random
     const size_t rows = mlc_clamp(SAMPLE_BYTES / row_bytes, FEWEST_ROWS_PER_CLUSTER * clusters,
                                   ROWS_PER_CLUSTER * clusters + MORE_ROWS);
     const recipe rough = {rows / ROUGH_PART, 0, 1, spread_out};
-    recipe fine = {rows, 0, MLC_CANDIDATES, true};
+    /* Candidates are cheap on a sample. On all rows, it takes two more than the usual number. */
+    recipe fine = {rows, 0, mlc_min(4 + (size_t)log((double)clusters), MLC_CANDIDATES), true};
     double loss = 0;
     if (!spread_out || clusters == 1)
         return follow(&loss, self, rough, random, error);
     if (rows < self->fit->rows->count) {
         MLC_TRY(follow(&loss, self, rough, mlc_random_branch(random, 1), error));
+        fine.candidates = MLC_CANDIDATES;
         fine.spread = fmax(loss, 0x1p-900); /* a sample of few distinct rows may leave none */
     }
     return follow(&loss, self, fine, random, error);
