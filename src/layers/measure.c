@@ -2,8 +2,14 @@
 #include "kernels/loops.h"
 #include "layers/catalog.h"
 
-static void transpose(mlc_block target, mlc_block source, size_t rows, size_t columns) {
-    MLC_VARIANT(mlc_loops).transpose(target, source, rows, columns);
+/* One column whose values are side by side is a vector already. */
+VEC_INLINE void transpose(mlc_block target, mlc_block source, size_t rows, size_t columns) {
+    if (columns == 1 && source.stride == 1)
+        vec_store(target.data, LANES, vec_load(source.data, rows));
+    else if (rows == 1 && target.stride == 1)
+        vec_store(target.data, columns, vec_load(source.data, LANES));
+    else
+        MLC_VARIANT(mlc_loops).transpose(target, source, rows, columns);
 }
 
 static void spread_classes(vec *targets, size_t columns, const uint32_t *classes, size_t rows) {

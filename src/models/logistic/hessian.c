@@ -131,20 +131,21 @@ static void whiten_sparse(const mlc_logistic *problem, const mlc_sparse *x, size
         const size_t j = mlc_sparse_column(x, e);
         target[j] = (mlc_sparse_value(x, e) - mean[j]) * scale[j] * root;
     }
-    if (problem->size > problem->width)
-        target[problem->width] = root;
 }
 
 static void take_row(const mlc_hessian *self, term *sum, const mlc_curved_rows *rows, size_t i,
                      double root) {
+    const mlc_logistic *problem = self->problem;
     double *target = mlc_entry(sum->block, 0, sum->waiting);
-    if (rows->sparse) {
-        whiten_sparse(self->problem, rows->sparse, mlc_pick(rows->picks, i), root, target);
-    } else {
-        const double *x = (const double *)rows->dense.data + i * rows->dense.stride;
-        for (size_t j = 0; j < self->problem->size; j++)
-            target[j] = root * x[j];
-    }
+    if (rows->sparse)
+        whiten_sparse(problem, rows->sparse, mlc_pick(rows->picks, i), root, target);
+    else
+        mlc_row_loops_here()->pack(
+            (mlc_block){target, 0},
+            (mlc_row_view){rows->dense.data + i * rows->dense.stride, 0, 1, problem->width},
+            problem->whitening.mean, problem->whitening.scale, &root);
+    if (problem->size > problem->width)
+        target[problem->width] = root;
     if (++sum->waiting == self->depth)
         flush(self, sum);
 }

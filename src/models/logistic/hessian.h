@@ -6,6 +6,7 @@
  * (k, k) and (l, l). A softmax that is too large for that is pictured by its diagonal blocks. */
 #pragma once
 
+#include "kernels/row_loops.h"
 #include "models/logistic/problem.h"
 
 typedef struct {
@@ -44,8 +45,8 @@ enum { MLC_MOST_CURVED_ROWS = 128 };
 
 typedef struct {
     mlc_picks picks;
-    const mlc_sparse *sparse; /* the rows as given, or NULL if they are... */
-    mlc_block dense;          /* ...[count][size], whitened */
+    const mlc_sparse *sparse; /* or NULL if the rows are... */
+    mlc_row_view dense;       /* ...these */
     mlc_block probabilities;  /* [count][outputs] */
     const double *weights;    /* [count] */
     const double *squares;    /* [count]: about each whitened row's squared length */

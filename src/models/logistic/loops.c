@@ -1,79 +1,98 @@
-/* The vector loops of a pass over dense rows. They work on a block that is in cache, and meanwhile
- * fetch the rows that are `coming`, so that memory and arithmetic overlap. */
+/* The vector loops of a pass over dense rows. They take LANES rows at a time. While `score` and
+ * `add_rows` work on a block, each fetches half of the next, so that memory is never idle. */
 #include "models/logistic/loops.h"
 
-#include "base/size.h"
-#include "kernels/lapack.h"
 #include "kernels/vector.h"
 
-/* Rows that share each load and store of the other operand. */
-enum { TOGETHER = 4 };
-
-VEC_INLINE vec load_row(mlc_row_view x, size_t row, size_t column) {
-    return vec_load(x.data + row * x.stride + column, LANES);
+/* Up to `left` values of a centred row. Rows of the given parity fetch their successors. */
+VEC_INLINE vec load_centred(mlc_centred_rows rows, size_t first, size_t i, size_t j, size_t left,
+                            size_t parity) {
+    const double *place = rows.x.data + (first + i) * rows.x.stride + j;
+    if (i % 2 == parity)
+        __builtin_prefetch(place + rows.ahead, 0, 2);
+    return vec_load(place, left) - vec_load(rows.mean + j, left);
 }
 
-/* Half of the rows [first, first + count), as each of the two loops has half of the time. */
-VEC_INLINE void fetch(mlc_row_view coming, size_t first, size_t count) {
-    for (size_t i = first / 2; i < mlc_min((first + count) / 2, coming.rows); i++)
-        for (size_t j = 0; j < coming.columns; j += MLC_LINE)
-            __builtin_prefetch(coming.data + i * coming.stride + j, 0, 2);
+VEC_INLINE void multiply_columns(vec sums[LANES], mlc_centred_rows rows, size_t first, size_t count,
+                                 size_t j, size_t left, const double *weights, bool squared) {
+    const vec weight = vec_load(weights + j, left);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        const vec x = load_centred(rows, first, i, j, left, squared ? 2 : 0);
+        sums[i] = squared ? vec_fma(x * weight, x * weight, sums[i]) : vec_fma(x, weight, sums[i]);
+    }
 }
 
-/* Without `weights`, each row is multiplied by itself. */
-VEC_INLINE void dot_rows(double *results, mlc_row_view x, const double *weights, size_t first,
-                         size_t count) {
-    vec sums[TOGETHER] = {0};
-    for (size_t j = 0; j < x.columns; j += LANES)
-        for (size_t i = 0; i < count; i++) {
-            const vec value = load_row(x, first + i, j);
-            sums[i] = vec_fma(value, weights ? vec_load(weights + j, LANES) : value, sums[i]);
-        }
-    for (size_t i = 0; i < count; i++)
-        results[first + i] = vec_sum(sums[i]);
+/* Lane i is the result for row first + i. */
+VEC_INLINE vec multiply_rows(mlc_centred_rows rows, size_t first, size_t count,
+                             const double *weights, bool squared) {
+    vec sums[LANES] = {0};
+    size_t j = 0;
+    for (; j + LANES <= rows.x.columns; j += LANES)
+        multiply_columns(sums, rows, first, count, j, LANES, weights, squared);
+    if (j < rows.x.columns)
+        multiply_columns(sums, rows, first, count, j, rows.x.columns % LANES, weights, squared);
+#pragma GCC unroll 3
+    for (size_t width = LANES / 2; width > 0; width /= 2)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < width; i++)
+            sums[i] = VEC_SHUFFLE(sums[i], sums[i + width], LOW_PAIRS) +
+                      VEC_SHUFFLE(sums[i], sums[i + width], HIGH_PAIRS);
+    return sums[0];
 }
 
-VEC_INLINE void dot_all(double *results, mlc_row_view x, const double *weights,
-                        mlc_row_view coming) {
+VEC_INLINE void multiply(double *results, mlc_centred_rows rows, const double *weights,
+                         double constant, bool squared) {
     size_t i = 0;
-    for (; i + TOGETHER <= x.rows; i += TOGETHER) {
-        fetch(coming, i, TOGETHER);
-        dot_rows(results, x, weights, i, TOGETHER);
-    }
-    for (; i < x.rows; i++)
-        dot_rows(results, x, weights, i, 1);
+    for (; i + LANES <= rows.x.rows; i += LANES)
+        vec_store(results + i, LANES, constant + multiply_rows(rows, i, LANES, weights, squared));
+    for (; i < rows.x.rows; i++)
+        vec_store(results + i, 1, constant + multiply_rows(rows, i, 1, weights, squared));
 }
 
-__attribute__((nonnull)) static void score(double *scores, mlc_row_view x, const double *weights,
-                                           mlc_row_view coming) {
-    dot_all(scores, x, weights, coming);
+static void score(double *scores, const mlc_centred_rows *rows, const double *weights,
+                  double intercept) {
+    multiply(scores, *rows, weights, intercept, false);
 }
 
-static void square(double *squares, mlc_row_view x) {
-    dot_all(squares, x, NULL, (mlc_row_view){0});
+static void square(double *squares, const mlc_centred_rows *rows, const double *scale) {
+    multiply(squares, *rows, scale, 1, true);
 }
 
-VEC_INLINE void add_some(double *sums, mlc_row_view x, const double *factors, size_t first,
-                         size_t count) {
-    vec factor[TOGETHER];
+VEC_INLINE void add_columns(double *sums, mlc_centred_rows rows, size_t first, size_t count,
+                            size_t j, size_t left, const vec *factors) {
+    vec sum = {0};
+#pragma GCC unroll 8
     for (size_t i = 0; i < count; i++)
-        factor[i] = vec_all(factors[first + i]);
-    for (size_t j = 0; j < x.columns; j += LANES) {
-        vec sum = factor[0] * load_row(x, first, j);
-        for (size_t i = 1; i < count; i++)
-            sum = vec_fma(factor[i], load_row(x, first + i, j), sum);
-        vec_add_to(sums + j, LANES, sum);
-    }
+        sum = vec_fma(factors[i], load_centred(rows, first, i, j, left, 1), sum);
+    vec_add_to(sums + j, LANES, sum);
 }
 
-static void add_rows(double *sums, mlc_row_view x, const double *factors, mlc_row_view coming) {
+VEC_INLINE void add_some(double *sums, mlc_centred_rows rows, size_t first, size_t count,
+                         const double *factors) {
+    vec spread[LANES];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        spread[i] = vec_all(factors[first + i]);
+    size_t j = 0;
+    for (; j + LANES <= rows.x.columns; j += LANES)
+        add_columns(sums, rows, first, count, j, LANES, spread);
+    if (j < rows.x.columns)
+        add_columns(sums, rows, first, count, j, rows.x.columns % LANES, spread);
+}
+
+static double add_rows(double *sums, const mlc_centred_rows *rows, const double *factors) {
+    const mlc_centred_rows own = *rows;
+    vec total = {0};
     size_t i = 0;
-    for (; i + TOGETHER <= x.rows; i += TOGETHER) {
-        fetch(coming, x.rows + i, TOGETHER);
-        add_some(sums, x, factors, i, TOGETHER);
+    for (; i + LANES <= own.x.rows; i += LANES) {
+        add_some(sums, own, i, LANES, factors);
+        total += vec_load(factors + i, LANES);
     }
-    for (; i < x.rows; i++)
-        add_some(sums, x, factors, i, 1);
+    total += vec_load(factors + i, own.x.rows - i);
+    for (; i < own.x.rows; i++)
+        add_some(sums, own, i, 1, factors);
+    return vec_sum(total);
 }
 
 const mlc_logistic_loops MLC_VARIANT(mlc_logistic_loops) = {score, square, add_rows};

@@ -3,13 +3,22 @@
 
 #include "kernels/row_loops.h"
 
-/* The rows of x, `weights` and `sums` are whole cache lines, and x.columns counts all of them. */
+/* The rows x[i] - mean. */
 typedef struct {
-    /* scores[i] = x[i] . weights, and squares[i] = x[i] . x[i] */
-    void (*score)(double *scores, mlc_row_view x, const double *weights, mlc_row_view coming);
-    void (*square)(double *squares, mlc_row_view x);
-    /* sums += sum_i factors[i] x[i] */
-    void (*add_rows)(double *sums, mlc_row_view x, const double *factors, mlc_row_view coming);
+    mlc_row_view x;
+    const double *mean;
+    size_t ahead; /* the elements from these rows to as many that come next; 0 if there are none */
+} mlc_centred_rows;
+
+typedef struct {
+    /* scores[i] = row_i . weights + intercept */
+    void (*score)(double *scores, const mlc_centred_rows *rows, const double *weights,
+                  double intercept);
+    /* squares[i] = sum_j (row_ij scale_j)^2 + 1 */
+    void (*square)(double *squares, const mlc_centred_rows *rows, const double *scale);
+    /* sums += sum_i factors[i] row_i, where `sums` is whole cache lines. Returns the sum of the
+     * factors. */
+    double (*add_rows)(double *sums, const mlc_centred_rows *rows, const double *factors);
 } mlc_logistic_loops;
 
 #ifdef MLC_VARIANT_SUFFIX

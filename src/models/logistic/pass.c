@@ -1,5 +1,6 @@
-/* Passes over the rows. Dense rows are whitened block by block, which keeps the sums exact far from
- * the origin. Sparse rows stay as they are, and the weights and the gradient are mapped instead. */
+/* Passes over the rows. Dense rows are centred as they are read, which keeps the sums exact far
+ * from the origin. The rest of the whitening, and for sparse rows all of it, is done to the weights
+ * and the gradient instead. */
 #include "models/logistic/pass.h"
 
 #include "base/pool.h"
@@ -20,7 +21,8 @@ static const double cost_per_thread = 2e6;
 /* What one thread works with. */
 typedef struct {
     mlc_reader reader;
-    mlc_block x;                /* [block_rows][size], whitened */
+    mlc_centred_rows rows;
+    mlc_block x;                /* [block_rows][width + 1], whitened, for products */
     double *scores, *residuals; /* [block_rows][stride] */
     double *targets;            /* [block_rows][outputs] */
     double *weights, *squares;  /* [block_rows] */
@@ -39,7 +41,7 @@ struct mlc_passes {
     size_t stride; /* `outputs`, padded for products */
     double cost_per_row;
     double ones[MOST_ROWS];
-    double *weights; /* [width + 1][stride]: v, or for sparse rows the plain parameters */
+    double *weights; /* [width + 1][stride]: v, for the rows as they are read */
     lane **lanes;
 
     /* The pass under way. */
@@ -50,58 +52,53 @@ struct mlc_passes {
 
 /* ---- Dense rows ---- */
 
-static mlc_row_view view_of(const mlc_passes *self, const lane *own, size_t count) {
-    return (mlc_row_view){own->x.data, own->x.stride, count,
-                          mlc_round_up(self->problem->size, MLC_LINE)};
-}
-
-/* Returns the rows that follow in memory, if the next block will be read where it lies. */
-static mlc_row_view whiten_rows(const mlc_passes *self, const lane *own, mlc_picks picks) {
-    const mlc_logistic *problem = self->problem;
+static void read_dense(const mlc_passes *self, lane *own, mlc_picks picks) {
     const mlc_block raw = mlc_reader_read(&own->reader, self->chunk, picks.first, picks.count);
-    mlc_row_loops_here()->pack(own->x,
-                               (mlc_row_view){raw.data, raw.stride, picks.count, problem->width},
-                               problem->whitening.mean, problem->whitening.scale, self->ones);
-    for (size_t i = 0; problem->size > problem->width && i < picks.count; i++)
+    const bool more_follow = !picks.index && raw.data != own->reader.room.data &&
+                             picks.first + 2 * picks.count <= self->chunk->count;
+    own->rows = (mlc_centred_rows){{raw.data, raw.stride, picks.count, self->problem->width},
+                                   self->problem->whitening.mean,
+                                   more_follow ? picks.count * raw.stride : 0};
+}
+
+/* For several outputs, the rows are first whitened in full. */
+static void score_dense(const mlc_passes *self, const lane *own) {
+    const mlc_logistic *problem = self->problem;
+    if (self->stride == 1) {
+        self->loops->score(own->scores, &own->rows, self->weights, self->weights[problem->width]);
+        return;
+    }
+    mlc_row_loops_here()->pack(own->x, own->rows.x, own->rows.mean, problem->whitening.scale,
+                               self->ones);
+    for (size_t i = 0; i < own->rows.x.rows; i++)
         ((double *)own->x.data)[i * own->x.stride + problem->width] = 1;
-
-    const size_t left = self->chunk->count - picks.first - picks.count;
-    if (!left || picks.index || raw.data == own->reader.room.data)
-        return (mlc_row_view){0};
-    return (mlc_row_view){mlc_block_from(raw, picks.count, MLC_FLOAT64).data, raw.stride,
-                          mlc_min(left, picks.count), problem->width};
+    mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
+                              .form = MLC_AB,
+                              .m = own->rows.x.rows,
+                              .n = self->stride,
+                              .k = problem->size,
+                              .alpha = 1,
+                              .a = own->x,
+                              .b = {self->weights, self->stride},
+                              .c = {own->scores, self->stride}});
 }
 
-static void score_dense(const mlc_passes *self, const lane *own, size_t count,
-                        mlc_row_view coming) {
-    if (self->stride == 1)
-        self->loops->score(own->scores, view_of(self, own, count), self->weights, coming);
-    else
-        mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
-                                  .form = MLC_AB,
-                                  .m = count,
-                                  .n = self->stride,
-                                  .k = self->problem->size,
-                                  .alpha = 1,
-                                  .a = own->x,
-                                  .b = {self->weights, self->stride},
-                                  .c = {own->scores, self->stride}});
-}
-
-static void add_dense(const mlc_passes *self, const lane *own, size_t count, mlc_row_view coming) {
-    if (self->stride == 1)
-        self->loops->add_rows(own->gradient, view_of(self, own, count), own->residuals, coming);
-    else
-        mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
-                                  .form = MLC_AT_B,
-                                  .m = self->problem->size,
-                                  .n = self->stride,
-                                  .k = count,
-                                  .alpha = 1,
-                                  .a = own->x,
-                                  .b = {own->residuals, self->stride},
-                                  .c = {own->gradient, self->stride},
-                                  .add = true});
+static void add_dense(const mlc_passes *self, const lane *own) {
+    if (self->stride == 1) {
+        const double sum = self->loops->add_rows(own->gradient, &own->rows, own->residuals);
+        own->gradient[self->problem->width] += sum;
+        return;
+    }
+    mlc_gemm(&(mlc_gemm_call){.precision = MLC_FLOAT64,
+                              .form = MLC_AT_B,
+                              .m = self->problem->size,
+                              .n = self->stride,
+                              .k = own->rows.x.rows,
+                              .alpha = 1,
+                              .a = own->x,
+                              .b = {own->residuals, self->stride},
+                              .c = {own->gradient, self->stride},
+                              .add = true});
 }
 
 /* ---- Sparse rows ---- */
@@ -201,11 +198,11 @@ static void show_to_hessian(const mlc_passes *self, const lane *own, mlc_picks p
     if (!is_exact && is_sparse)
         square_sparse(self, own, picks);
     else if (!is_exact)
-        self->loops->square(own->squares, view_of(self, own, picks.count));
+        self->loops->square(own->squares, &own->rows, self->problem->whitening.scale);
     mlc_hessian_add(self->hessian, own->number,
                     &(mlc_curved_rows){.picks = picks,
                                        .sparse = is_sparse ? &self->chunk->data->x.sparse : NULL,
-                                       .dense = own->x,
+                                       .dense = own->rows.x,
                                        .probabilities = job->outputs,
                                        .weights = job->weights,
                                        .squares = is_exact ? self->ones : own->squares});
@@ -213,11 +210,12 @@ static void show_to_hessian(const mlc_passes *self, const lane *own, mlc_picks p
 
 static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
     const bool is_sparse = self->problem->is_sparse;
-    const mlc_row_view coming = is_sparse ? (mlc_row_view){0} : whiten_rows(self, own, picks);
-    if (is_sparse)
+    if (is_sparse) {
         score_sparse(self, own, picks);
-    else
-        score_dense(self, own, picks.count, coming);
+    } else {
+        read_dense(self, own, picks);
+        score_dense(self, own);
+    }
     if (self->wants_reach) {
         for (size_t i = 0; i < picks.count * self->stride; i++)
             own->reach = fabs(own->scores[i]) > own->reach ? fabs(own->scores[i]) : own->reach;
@@ -227,7 +225,7 @@ static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
     if (is_sparse)
         add_sparse(self, own, picks);
     else
-        add_dense(self, own, picks.count, coming);
+        add_dense(self, own);
     if (self->hessian)
         show_to_hessian(self, own, picks, &job);
 }
@@ -252,9 +250,11 @@ static void restride(double *target, size_t to, const double *source, size_t fro
         memcpy(target + j * to, source + j * from, columns * sizeof *target);
 }
 
-/* For sparse rows alone. */
+/* Does what the blocks leave undone of the whitening. */
 static void map_all(const mlc_passes *self, mlc_mapping mapping, double *values) {
     const mlc_logistic *problem = self->problem;
+    for (size_t j = 0; !problem->is_sparse && self->stride == 1 && j < problem->width; j++)
+        values[j] *= problem->whitening.scale[j];
     for (size_t k = 0; problem->is_sparse && k < problem->outputs; k++)
         mlc_whiten(&problem->whitening, mapping, values + k, self->stride,
                    values + problem->width * self->stride + k);
@@ -348,10 +348,11 @@ static lane *plan_lane(const mlc_passes *self, size_t number, mlc_arena *arena) 
                 .scratch = mlc_take(arena, mlc_measure_scratch(problem->outputs), 1),
                 .gradient = take_parameters(self, arena),
                 .number = number};
-    if (!problem->is_sparse) {
-        const mlc_columns x = mlc_take_columns(arena, problem->size, rows);
-        own.x = (mlc_block){x.data, x.stride};
+    if (!problem->is_sparse)
         own.reader = mlc_reader_plan(&problem->fit->learner->inputs, rows, MLC_FLOAT64, arena);
+    if (!problem->is_sparse && problem->outputs > 1) {
+        const mlc_columns x = mlc_take_columns(arena, problem->width + 1, rows);
+        own.x = (mlc_block){x.data, x.stride};
     }
     return mlc_take_copy(arena, &own, 1, sizeof own);
 }
