@@ -1,6 +1,6 @@
 /* Logistic regression: one sigmoid for two classes, and a softmax or a sigmoid each for more. */
 #include "models/kind.h"
-#include "models/logistic/solver.h"
+#include "models/logistic/optimum.h"
 #include "optimizer/search.h"
 
 #include <math.h>

@@ -36,7 +36,8 @@ mlc_status mlc_search_begin(const mlc_function *function, mlc_point *point, mlc_
     }
     minimum->value = point->value;
     minimum->gradient_norm = largest_magnitude(point->gradient, function->count);
-    limits->tolerance *= fmin(1, minimum->gradient_norm);
+    if (!function->is_normalized)
+        limits->tolerance *= fmin(1, minimum->gradient_norm);
     if (minimum->gradient_norm <= limits->tolerance)
         minimum->stop = MLC_STOP_CONVERGED;
     return MLC_OK;

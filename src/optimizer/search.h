@@ -19,6 +19,7 @@ typedef struct {
     /* Optional: sees the point that each iteration reaches, which was the last one evaluated, and
      * ends the search by returning a reason. */
     mlc_stop (*observe)(void *context, const mlc_point *point);
+    bool is_normalized; /* its gradient has no unit, so a tolerance is never relative */
 
     /* The rest are optional, and for L-BFGS. */
 

@@ -62,6 +62,14 @@ mlc_status mlc_monitor_end_epoch(mlc_monitor *monitor, mlc_error *error) {
     return MLC_OK;
 }
 
+mlc_status mlc_monitor_end_iteration(mlc_monitor *monitor, double loss, mlc_error *error) {
+    mlc_progress *progress = &monitor->progress;
+    progress->updates = ++progress->epoch;
+    progress->rows_done = progress->rows;
+    progress->loss = loss;
+    return mlc_monitor_end_epoch(monitor, error);
+}
+
 void mlc_monitor_end(mlc_monitor *monitor) {
     const mlc_fit *fit = monitor->fit;
     mlc_report_set(fit->report, "epochs", (double)fit->report->histories[MLC_LOSS].count);

@@ -19,5 +19,8 @@ mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t e
 void mlc_monitor_notify(mlc_monitor *monitor);
 mlc_status mlc_monitor_end_epoch(mlc_monitor *monitor, mlc_error *error);
 
+/* Keeps the progress and ends the epoch, for a method that makes one update from all rows. */
+mlc_status mlc_monitor_end_iteration(mlc_monitor *monitor, double loss, mlc_error *error);
+
 /* Brings back the best weights, if they were kept, and completes the report. */
 void mlc_monitor_end(mlc_monitor *monitor);

@@ -62,11 +62,7 @@ static bool evaluate(void *context, mlc_point *point) {
 
 static mlc_stop observe(void *context, const mlc_point *point) {
     problem *self = context;
-    mlc_progress *progress = &self->monitor.progress;
-    progress->updates = ++progress->epoch;
-    progress->rows_done = progress->rows;
-    progress->loss = point->value;
-    self->status = mlc_monitor_end_epoch(&self->monitor, self->error);
+    self->status = mlc_monitor_end_iteration(&self->monitor, point->value, self->error);
     return self->status ? MLC_STOP_CANCELLED : self->fit->report->stop;
 }
 

@@ -50,7 +50,7 @@ static mlc_status keep_errors(const mlc_logistic *problem, const mlc_hessian *he
     return MLC_OK;
 }
 
-mlc_status mlc_logistic_infer(const mlc_logistic *problem, mlc_passes *pass, const double *v,
+mlc_status mlc_logistic_infer(const mlc_logistic *problem, mlc_passes *passes, const double *v,
                               mlc_error *error) {
     const mlc_fit *fit = problem->fit;
     const mlc_hessian_form form = mlc_hessian_form_of(problem, true);
@@ -59,9 +59,9 @@ mlc_status mlc_logistic_infer(const mlc_logistic *problem, mlc_passes *pass, con
         return MLC_OK;
     double *step = mlc_take_doubles(fit->arena, count);
     mlc_hessian *hessian;
-    MLC_TRY(mlc_hessian_plan(&hessian, problem, form, mlc_passes_threads(pass), error));
+    MLC_TRY(mlc_hessian_plan(&hessian, problem, form, mlc_passes_threads(passes), error));
     mlc_hessian_begin(hessian, INFINITY);
-    mlc_passes_evaluate(pass, v, step, hessian);
+    mlc_passes_evaluate(passes, v, step, hessian);
     MLC_TRY(mlc_rows_status(fit->rows, error));
     if (!mlc_hessian_finish(hessian))
         return MLC_OK;
@@ -70,7 +70,7 @@ mlc_status mlc_logistic_infer(const mlc_logistic *problem, mlc_passes *pass, con
     for (size_t i = 0; i < count; i++)
         is_flat &= fabs(step[i]) < flat;
     mlc_hessian_solve(hessian, step);
-    const bool is_finite = mlc_passes_reach(pass, step) < far;
+    const bool is_finite = mlc_passes_reach(passes, step) < far;
     mlc_report_set(fit->report, "separated", !is_finite && is_flat);
     return is_finite && !mlc_hessian_is_singular(hessian)
                ? keep_errors(problem, hessian, form.order, error)

@@ -13,7 +13,8 @@ typedef struct {
     bool is_softmax; /* otherwise each output is a sigmoid, and a problem of its own */
     bool is_sparse;
     mlc_whitening whitening;
-    double l1, l2; /* per unit of row weight */
+    double l1, l2;    /* per unit of row weight */
+    double restraint; /* a further L2 penalty, on the whitened weights */
 } mlc_logistic;
 
 static inline size_t mlc_logistic_unknowns(const mlc_logistic *problem) {
@@ -40,8 +41,8 @@ static inline double mlc_logistic_kink(const mlc_logistic *problem, size_t j) {
     return j < problem->width ? problem->l1 * problem->whitening.scale[j] : 0;
 }
 
-/* The curvature that the L2 penalty gives them. */
+/* The curvature that the L2 penalties give them. */
 static inline double mlc_logistic_ridge(const mlc_logistic *problem, size_t j) {
     const double *scale = problem->whitening.scale;
-    return j < problem->width ? problem->l2 * scale[j] * scale[j] : 0;
+    return j < problem->width ? problem->l2 * scale[j] * scale[j] + problem->restraint : 0;
 }

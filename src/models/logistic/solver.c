@@ -7,9 +7,7 @@
  * that are easy without them never pay for one. */
 #include "models/logistic/solver.h"
 
-#include "layers/reader.h"
 #include "models/coefficients.h"
-#include "models/logistic/inference.h"
 #include "optimizer/quadratic.h"
 #include "optimizer/search.h"
 #include "training/monitor.h"
@@ -18,7 +16,7 @@
 #include <string.h>
 
 enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10 };
-static const double auto_tolerance = 1e-9;
+static const double auto_tolerance = 1e-10;
 
 /* A softmax is pictured whole up to so many classes and unknowns. */
 enum { MOST_COUPLED_CLASSES = 32, MOST_COUPLED_UNKNOWNS = 1500 };
@@ -28,11 +26,11 @@ static const double low_price = 3;
 
 /* A Hessian is out of date once the objective has fallen by this share, or while iterations leave
  * more than this share of the gradient. */
-static const double stale_fall = 2e-3, slow_rate = 0.3;
+static const double stale_fall = 2e-2, slow_rate = 0.3;
 
 typedef struct {
-    mlc_logistic problem;
-    mlc_passes *pass;
+    const mlc_logistic *problem;
+    mlc_passes *passes;
     mlc_monitor monitor;
     mlc_minimum minimum;
     double *gradient; /* at the last point evaluated, without L1 */
@@ -53,7 +51,7 @@ typedef struct {
 /* ---- The objective ---- */
 
 static void add_penalties(const solver *self, mlc_point *point) {
-    const mlc_logistic *problem = &self->problem;
+    const mlc_logistic *problem = self->problem;
     double penalty = 0;
     for (size_t j = 0, i = 0; j < problem->size; j++) {
         const double ridge = mlc_logistic_ridge(problem, j), kink = mlc_logistic_kink(problem, j);
@@ -73,14 +71,14 @@ static bool evaluate(void *context, mlc_point *point) {
         return false;
     if (hessian)
         mlc_hessian_begin(hessian, self->sample);
-    self->loss = mlc_passes_evaluate(self->pass, point->x, self->gradient, hessian);
+    self->loss = mlc_passes_evaluate(self->passes, point->x, self->gradient, hessian);
     add_penalties(self, point);
-    self->status = mlc_rows_status(self->problem.fit->rows, self->error);
+    self->status = mlc_rows_status(self->problem->fit->rows, self->error);
     return !self->status;
 }
 
 static void install(const solver *self, const double *v) {
-    const mlc_logistic *problem = &self->problem;
+    const mlc_logistic *problem = self->problem;
     const size_t outputs = problem->outputs;
     double *intercepts = self->plain + problem->width * outputs;
     memcpy(self->plain, v, mlc_logistic_unknowns(problem) * sizeof *v);
@@ -95,14 +93,14 @@ static void install(const solver *self, const double *v) {
 
 /* In passes. */
 static double price(const solver *self, double sample) {
-    return mlc_hessian_cost(&self->problem, self->form, sample) / mlc_passes_cost(self->pass);
+    return mlc_hessian_cost(self->problem, self->form, sample) / mlc_passes_cost(self->passes);
 }
 
 static mlc_status start_gathering(solver *self) {
     self->is_gathering = true;
     return self->hessian ? MLC_OK
-                         : mlc_hessian_plan(&self->hessian, &self->problem, self->form,
-                                            mlc_passes_threads(self->pass), self->error);
+                         : mlc_hessian_plan(&self->hessian, self->problem, self->form,
+                                            mlc_passes_threads(self->passes), self->error);
 }
 
 static void finish_gathering(solver *self) {
@@ -132,7 +130,7 @@ static mlc_status consider_gathering(solver *self) {
  * loss. A whitened column's variance is 1 - 4 ridge. */
 static void precondition(void *context, double *x) {
     const solver *self = context;
-    const mlc_logistic *problem = &self->problem;
+    const mlc_logistic *problem = self->problem;
     if (self->is_ready && problem->l1 == 0) {
         mlc_hessian_solve(self->hessian, x);
         return;
@@ -153,30 +151,26 @@ static bool propose(void *context, const mlc_point *point, double *step) {
         finish_gathering(self);
     const bool is_fresh = self->is_fresh;
     self->is_fresh = false;
-    if (self->is_ready && self->problem.l1 > 0) {
+    if (self->is_ready && self->problem->l1 > 0) {
         self->status = mlc_hessian_step(self->hessian, point->x, self->gradient, step, self->error);
         return true;
     }
     if (!is_fresh || !self->form.is_whole)
         return false;
     mlc_loops_for(MLC_FLOAT64)
-        ->scale(step, point->gradient, -1, mlc_logistic_unknowns(&self->problem));
+        ->scale(step, point->gradient, -1, mlc_logistic_unknowns(self->problem));
     mlc_hessian_solve(self->hessian, step);
     return true;
 }
 
 static mlc_stop observe(void *context, const mlc_point *point) {
     solver *self = context;
-    const mlc_fit *fit = self->problem.fit;
+    const mlc_fit *fit = self->problem->fit;
     if (fit->callback || fit->validation)
         install(self, point->x);
     if (self->is_gathering)
         finish_gathering(self);
-    mlc_progress *progress = &self->monitor.progress;
-    progress->updates = ++progress->epoch;
-    progress->rows_done = progress->rows;
-    progress->loss = point->value;
-    self->status = mlc_monitor_end_epoch(&self->monitor, self->error);
+    self->status = mlc_monitor_end_iteration(&self->monitor, point->value, self->error);
     if (!self->status)
         self->status = consider_gathering(self);
     return self->status ? MLC_STOP_CANCELLED : fit->report->stop;
@@ -187,13 +181,13 @@ static mlc_stop observe(void *context, const mlc_point *point) {
 /* A step leaves about sqrt(size / sample) of the error, so more rows are taken while they cost less
  * than a pass. Under L1 no past steps make up for a small sample. */
 static double first_sample(const solver *self) {
-    const double size = (double)self->problem.size;
-    const double cheap = mlc_passes_cost(self->pass) / 2 / ((double)self->form.terms * size * size);
-    return fmin(fmax(cheap, (self->problem.l1 > 0 ? 30 : 6) * size), 1000 * size);
+    const double size = (double)self->problem->size;
+    const double cheap = mlc_passes_cost(self->passes) / ((double)self->form.terms * size * size);
+    return fmin(fmax(cheap, (self->problem->l1 > 0 ? 30 : 6) * size), 1000 * size);
 }
 
 static mlc_status choose_method(solver *self, mlc_logistic_method method) {
-    const mlc_logistic *problem = &self->problem;
+    const mlc_logistic *problem = self->problem;
     const size_t unknowns = mlc_logistic_unknowns(problem);
     const bool is_small =
         problem->outputs <= MOST_COUPLED_CLASSES && unknowns <= MOST_COUPLED_UNKNOWNS;
@@ -225,7 +219,7 @@ static double noise_of(const mlc_logistic *problem) {
 }
 
 static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) {
-    const mlc_logistic *problem = &self->problem;
+    const mlc_logistic *problem = self->problem;
     const mlc_fit *fit = problem->fit;
     const mlc_training *training = fit->training;
     const mlc_limits limits = {training->epochs == MLC_WORD ? AUTO_ITERATIONS : training->epochs,
@@ -239,6 +233,7 @@ static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) 
                                    .context = self,
                                    .evaluate = evaluate,
                                    .observe = observe,
+                                   .is_normalized = true,
                                    .kinked =
                                        problem->l1 > 0 ? problem->width * problem->outputs : 0,
                                    .precondition = precondition,
@@ -252,34 +247,18 @@ static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) 
     mlc_report_set(fit->report, "loss", self->minimum.value);
     mlc_report_set(fit->report, "passes", (double)self->minimum.evaluations);
     mlc_monitor_end(&self->monitor);
-    if (fit->report->stop != MLC_STOP_CONVERGED || self->monitor.patience)
-        return MLC_OK;
-    return mlc_logistic_infer(problem, self->pass, v, self->error);
+    return MLC_OK;
 }
 
-mlc_status mlc_logistic_solve(const mlc_fit *fit, mlc_logistic_method method, mlc_error *error) {
-    const mlc_training *training = fit->training;
-    const mlc_learner *learner = fit->learner;
-    const size_t width = learner->inputs.width, outputs = mlc_graph_outputs(&learner->graph);
-    solver self = {.problem = {.fit = fit,
-                               .width = width,
-                               .size = width + training->intercept,
-                               .outputs = outputs,
-                               .is_softmax = learner->criterion.loss->meaning == MLC_ONE_OF,
-                               .is_sparse = mlc_rows_stay_sparse(fit->rows, &learner->inputs),
-                               .l1 = training->l1 / fit->rows->total_weight,
-                               .l2 = training->l2 / fit->rows->total_weight},
-                   .gradient = mlc_take(fit->arena, width + 1, outputs * sizeof(double)),
-                   .plain = mlc_take(fit->arena, width + 1, outputs * sizeof(double)),
+mlc_status mlc_logistic_minimize(const mlc_logistic *problem, mlc_passes *passes,
+                                 mlc_logistic_method method, double *v, mlc_error *error) {
+    mlc_arena *arena = problem->fit->arena;
+    const size_t row_size = problem->outputs * sizeof(double);
+    solver self = {.problem = problem,
+                   .passes = passes,
+                   .gradient = mlc_take(arena, problem->size, row_size),
+                   .plain = mlc_take(arena, problem->width + 1, row_size),
                    .error = error};
-    double *v = mlc_take(fit->arena, width + 1, outputs * sizeof(double));
-    if (fit->arena->failed)
-        return MLC_OUT_OF_MEMORY(error, "a copy of the weights");
-    MLC_TRY(mlc_whitening_learn(&self.problem.whitening, fit, error));
-    MLC_TRY(mlc_passes_plan(&self.pass, &self.problem, error));
-    const size_t threads = mlc_passes_threads(self.pass);
-    MLC_TRY(mlc_blas_reserve(threads, error));
-    const mlc_status status = minimize(&self, method, v);
-    mlc_blas_release(threads);
-    return status;
+    return arena->failed ? MLC_OUT_OF_MEMORY(error, "a copy of the weights")
+                         : minimize(&self, method, v);
 }

@@ -1,9 +1,10 @@
-/* Finds the optimum of a logistic model. */
+/* Minimises a logistic objective. */
 #pragma once
 
-#include "training/training.h"
+#include "models/logistic/optimum.h"
+#include "models/logistic/passes.h"
 
-typedef enum { MLC_LOGISTIC_AUTO, MLC_LOGISTIC_NEWTON, MLC_LOGISTIC_LBFGS } mlc_logistic_method;
-
-/* As mlc_solver's `solve`. */
-mlc_status mlc_logistic_solve(const mlc_fit *fit, mlc_logistic_method method, mlc_error *error);
+/* Moves v from where it is, under the fit's options and a monitor. Sets the learner's tensors and
+ * the report. The caller has reserved the BLAS for the passes. */
+mlc_status mlc_logistic_minimize(const mlc_logistic *problem, mlc_passes *passes,
+                                 mlc_logistic_method method, double *v, mlc_error *error);

@@ -1,7 +1,7 @@
 /* Passes over the rows. Dense rows are centred as they are read, which keeps the sums exact far
  * from the origin. The rest of the whitening, and for sparse rows all of it, is done to the weights
  * and the gradient instead. */
-#include "models/logistic/pass.h"
+#include "models/logistic/passes.h"
 
 #include "base/pool.h"
 #include "layers/reader.h"
@@ -271,41 +271,41 @@ static void run(mlc_passes *self, const double *v) {
     }
 }
 
-double mlc_passes_evaluate(mlc_passes *pass, const double *v, double *gradient,
+double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient,
                            mlc_hessian *hessian) {
-    const mlc_logistic *problem = pass->problem;
-    const size_t length = (problem->width + 1) * pass->stride;
+    const mlc_logistic *problem = passes->problem;
+    const size_t length = (problem->width + 1) * passes->stride;
     const mlc_loops *loops = mlc_loops_for(MLC_FLOAT64);
-    for (size_t t = 0; t < pass->threads; t++) {
-        pass->lanes[t]->loss = 0;
-        memset(pass->lanes[t]->gradient, 0, length * sizeof(double));
+    for (size_t t = 0; t < passes->threads; t++) {
+        passes->lanes[t]->loss = 0;
+        memset(passes->lanes[t]->gradient, 0, length * sizeof(double));
     }
-    pass->hessian = hessian;
-    pass->wants_reach = false;
-    run(pass, v);
+    passes->hessian = hessian;
+    passes->wants_reach = false;
+    run(passes, v);
 
-    lane *sum = pass->lanes[0];
-    for (size_t t = 1; t < pass->threads; t++) {
-        sum->loss += pass->lanes[t]->loss;
-        loops->add(sum->gradient, pass->lanes[t]->gradient, 1, length);
+    lane *sum = passes->lanes[0];
+    for (size_t t = 1; t < passes->threads; t++) {
+        sum->loss += passes->lanes[t]->loss;
+        loops->add(sum->gradient, passes->lanes[t]->gradient, 1, length);
     }
     const double total = problem->fit->rows->total_weight;
     loops->scale(sum->gradient, sum->gradient, 1 / total, length);
-    map_all(pass, MLC_WHITEN_GRADIENT, sum->gradient);
-    restride(gradient, problem->outputs, sum->gradient, pass->stride, problem->size,
+    map_all(passes, MLC_WHITEN_GRADIENT, sum->gradient);
+    restride(gradient, problem->outputs, sum->gradient, passes->stride, problem->size,
              problem->outputs);
     return sum->loss / total;
 }
 
-double mlc_passes_reach(mlc_passes *pass, const double *v) {
-    for (size_t t = 0; t < pass->threads; t++)
-        pass->lanes[t]->reach = 0;
-    pass->hessian = NULL;
-    pass->wants_reach = true;
-    run(pass, v);
+double mlc_passes_reach(mlc_passes *passes, const double *v) {
+    for (size_t t = 0; t < passes->threads; t++)
+        passes->lanes[t]->reach = 0;
+    passes->hessian = NULL;
+    passes->wants_reach = true;
+    run(passes, v);
     double reach = 0;
-    for (size_t t = 0; t < pass->threads; t++)
-        reach = fmax(reach, pass->lanes[t]->reach);
+    for (size_t t = 0; t < passes->threads; t++)
+        reach = fmax(reach, passes->lanes[t]->reach);
     return reach;
 }
 
@@ -364,9 +364,9 @@ static size_t block_rows_for(const mlc_logistic *problem) {
                    problem->fit->rows->count);
 }
 
-mlc_status mlc_passes_plan(mlc_passes **pass, const mlc_logistic *problem, mlc_error *error) {
+mlc_status mlc_passes_plan(mlc_passes **passes, const mlc_logistic *problem, mlc_error *error) {
     const mlc_fit *fit = problem->fit;
-    mlc_passes *self = *pass = mlc_take(fit->arena, 1, sizeof *self);
+    mlc_passes *self = *passes = mlc_take(fit->arena, 1, sizeof *self);
     if (!self)
         return MLC_OUT_OF_MEMORY(error, "the passes over the rows");
     const bool by_products = problem->outputs > 1 && !problem->is_sparse;
@@ -387,10 +387,10 @@ mlc_status mlc_passes_plan(mlc_passes **pass, const mlc_logistic *problem, mlc_e
     return fit->arena->failed ? MLC_OUT_OF_MEMORY(error, "the passes over the rows") : MLC_OK;
 }
 
-size_t mlc_passes_threads(const mlc_passes *pass) {
-    return pass->threads;
+size_t mlc_passes_threads(const mlc_passes *passes) {
+    return passes->threads;
 }
 
-double mlc_passes_cost(const mlc_passes *pass) {
-    return pass->cost_per_row * (double)pass->problem->fit->rows->count;
+double mlc_passes_cost(const mlc_passes *passes) {
+    return passes->cost_per_row * (double)passes->problem->fit->rows->count;
 }
