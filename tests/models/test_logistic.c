@@ -1,84 +1,57 @@
 /* Logistic regression, and what all classifiers make of labels. */
-#include "support.h"
+#include "pokemon.h"
+#include "tables.h"
 
 static mlc_model *fitted(const char *options, const mlc_dataset *data) {
-    mlc_model *model = model_of("logistic", options, "");
-    ok(mlc_model_fit(model, data, NULL, &fault));
-    return model;
+    return fitted_to(data, "logistic", options, "");
 }
 
-static double *probabilities(const mlc_model *model, const mlc_dataset *data, int64_t rows) {
-    const int64_t classes = mlc_model_classes(model, NULL);
-    const mlc_array output = mlc_matrix_f64(normals((size_t)(rows * classes)), rows, classes);
-    ok(mlc_model_predict_proba(model, data, &output, &fault));
-    return output.data;
-}
-
-static int count_right(const mlc_model *model, const mlc_dataset *data, const double *table,
+static int count_right(const mlc_model *model, const mlc_dataset *data, const double *values,
                        size_t rows) {
     const double *labels = predictions_of(model, data, rows, 1);
     int right = 0;
     for (size_t i = 0; i < rows; i++)
-        right += labels[i] == table[3 * i + 2];
+        right += labels[i] == values[3 * i + 2];
     return right;
 }
 
-TEST(lbfgs_reproduces_the_unscaled_exercise) {
-    double *table = read_data("ng-exercises/ex2data1.txt", 100 * 3);
-    const mlc_dataset *data = dataset_of((mlc_array){table, MLC_F64, 2, {100, 2}, {3, 1}},
-                                         (mlc_array){table + 2, MLC_F64, 1, {100}, {3}});
+TEST(the_unscaled_exercise_is_reproduced) {
+    double *values = read_data("ng-exercises/ex2data1.txt", 100 * 3);
+    const mlc_dataset *data = dataset_of((mlc_array){values, MLC_F64, 2, {100, 2}, {3, 1}},
+                                         (mlc_array){values + 2, MLC_F64, 1, {100}, {3}});
     const mlc_model *model = fitted("l2=0", data);
     size_t count;
     all_near(tensors_of(model, &count), ((double[]){0.2062317133, 0.2014716004, -25.1613335666}), 3,
              1e-7);
     near(mlc_model_report_number(model, "loss"), 0.2034977016, 1e-10);
     near(mlc_model_report_number(model, "separated"), 0, 0);
-    assert_int_equal(count_right(model, data, table, 100), 89);
+    assert_int_equal(count_right(model, data, values, 100), 89);
 }
 
-TEST(lbfgs_and_descent_reproduce_the_penalised_exercise) {
-    double *table = read_data("ng-exercises/ex2data2.txt", 118 * 3), *terms = normals(118 * 27),
+TEST(every_optimizer_reproduces_the_penalised_exercise) {
+    double *values = read_data("ng-exercises/ex2data2.txt", 118 * 3), *terms = normals(118 * 27),
            *next = terms;
     for (size_t i = 0; i < 118; i++)
         for (int degree = 1; degree <= 6; degree++)
             for (int b = 0; b <= degree; b++)
-                *next++ = pow(table[3 * i], degree - b) * pow(table[3 * i + 1], b);
+                *next++ = pow(values[3 * i], degree - b) * pow(values[3 * i + 1], b);
     const mlc_dataset *data =
-        dataset_of(mlc_matrix_f64(terms, 118, 27), (mlc_array){table + 2, MLC_F64, 1, {118}, {3}});
-    const char *const ways[] = {
-        "l2=1", "l2=1 optimizer=nesterov learning_rate=1 batch_size=all epochs=500"};
+        dataset_of(mlc_matrix_f64(terms, 118, 27), (mlc_array){values + 2, MLC_F64, 1, {118}, {3}});
+    const char *const ways[] = {"optimizer=newton", "optimizer=lbfgs memory=5",
+                                "optimizer=nesterov learning_rate=1 batch_size=all epochs=500"};
     for (size_t way = 0; way < COUNT(ways); way++) {
         const mlc_model *model = fitted(ways[way], data);
         near(mlc_model_report_number(model, "loss"), 0.5290027297, 1e-10);
-        assert_int_equal(count_right(model, data, table, 118), 98);
+        assert_int_equal(count_right(model, data, values, 118), 98);
     }
 }
 
-/* At the optimum, sum_i (p_ic - [y_i = c]) x_ij + l2 w_jc = 0, whatever the columns' units. */
-TEST(the_softmax_fit_is_a_stationary_point) {
-    for (int trial = 0; trial < 8; trial++) {
-        const size_t rows = 200, columns = between(1, 6), classes = trial < 6 ? between(3, 5) : 20;
-        double *x = normals(rows * columns), *y = normals(rows), units[6];
-        for (size_t j = 0; j < columns; j++)
-            units[j] = pow(10, 8 * uniform() - 4);
-        for (size_t i = 0; i < rows * columns; i++)
-            x[i] = (x[i] + 3) * units[i % columns];
-        for (size_t i = 0; i < rows; i++)
-            y[i] = (double)(i % classes);
-        const mlc_dataset *data = dataset_of(mlc_matrix_f64(x, (int64_t)rows, (int64_t)columns),
-                                             mlc_vector_f64(y, (int64_t)rows));
-        const mlc_model *model = fitted(trial % 2 ? "l2=2" : "l2=2 intercept=false", data);
-        assert_int_equal(mlc_model_stop(model), MLC_STOP_CONVERGED);
-        const double *p = probabilities(model, data, (int64_t)rows),
-                     *w = tensor_of(model, "weights");
-        for (size_t k = 0; k < columns * classes; k++) {
-            double gradient = 2 * w[k];
-            for (size_t i = 0; i < rows; i++)
-                gradient += (p[i * classes + k % classes] - (i % classes == k % classes)) *
-                            x[i * columns + k / classes];
-            near(gradient, 0, 1e-5 * fmax(1, units[k / classes]));
-        }
-    }
+TEST(the_pokemon_results_are_reproduced) {
+    const pokemon six = read_pokemon(POKEMON_HP, 6, 1), two = read_pokemon(POKEMON_DEFENSE, 2, 2);
+    const mlc_model *model = fitted("l2=0", six.train);
+    near(mlc_model_report_number(model, "loss"), 0.5361418152, 1e-10);
+    assert_int_equal(pokemon_right(model, six), 55);
+    assert_int_equal(pokemon_right(fitted("l2=0", two.train), two), 34);
 }
 
 TEST(separable_rows_end_with_finite_weights_and_a_note) {
@@ -96,16 +69,16 @@ static const double far[] = {0, 0, 0, 0, 1e6, 1e6, 1e6, 1e6};
 TEST(an_unscaled_column_converges) {
     const mlc_dataset *data =
         dataset_of(mlc_vector_f64(far, 8), mlc_vector_u8((uint8_t[]){0, 0, 0, 1, 0, 1, 1, 1}, 8));
-    const double *p = probabilities(fitted("l2=0", data), data, 8);
+    const double *p = probabilities_of(fitted("l2=0", data), data);
     all_near(p + 6, ((double[]){0.75, 0.25, 0.25, 0.75}), 4, 1e-7);
 }
 
 TEST(class_weights_shift_the_odds) {
     const mlc_dataset *data =
         dataset_of(mlc_vector_f64(far, 4), mlc_vector_i32((int32_t[]){-3, -3, -3, 8}, 4));
-    near(probabilities(fitted("", data), data, 4)[1], 1.0 / 4, 1e-8);
-    near(probabilities(fitted("class_weight=balanced", data), data, 4)[1], 1.0 / 2, 1e-8);
-    near(probabilities(fitted("class_weight=8:12,-3:2", data), data, 4)[1], 12.0 / 18, 1e-8);
+    near(probabilities_of(fitted("", data), data)[1], 1.0 / 4, 1e-8);
+    near(probabilities_of(fitted("class_weight=balanced", data), data)[1], 1.0 / 2, 1e-8);
+    near(probabilities_of(fitted("class_weight=8:12,-3:2", data), data)[1], 12.0 / 18, 1e-8);
     fails(mlc_model_fit(model_of("logistic", "class_weight=5:2", ""), data, NULL, &fault),
           MLC_ERROR_OPTION, "names 5");
 }
@@ -124,7 +97,7 @@ TEST(any_integers_are_labels) {
           "cannot hold the label 1099511627777");
     assert_int_equal(mlc_model_classes(model, &labels), 4);
     assert_true(labels[0] == -1 && labels[1] == 7 && labels[2] == y[2]);
-    assert_true(probabilities(model, data, 4)[1] > 0.9);
+    assert_true(probabilities_of(model, data)[1] > 0.9);
 }
 
 static mlc_dataset *labelled(const double *y) {
@@ -160,9 +133,9 @@ TEST(classes_can_be_declared_for_partial_fits) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TIDY(lbfgs_reproduces_the_unscaled_exercise),
-        TIDY(lbfgs_and_descent_reproduce_the_penalised_exercise),
-        TIDY(the_softmax_fit_is_a_stationary_point),
+        TIDY(the_unscaled_exercise_is_reproduced),
+        TIDY(every_optimizer_reproduces_the_penalised_exercise),
+        TIDY(the_pokemon_results_are_reproduced),
         TIDY(separable_rows_end_with_finite_weights_and_a_note),
         TIDY(an_unscaled_column_converges),
         TIDY(class_weights_shift_the_odds),

@@ -235,8 +235,8 @@ static void anchor_sums(const mlc_logistic *problem, mlc_columns h) {
     }
 }
 
-/* Also keeps the diagonal in `work`. */
-static void assemble(const mlc_hessian *self, size_t block, bool damped) {
+/* The diagonal grows by the share `growth`, and is also kept in `work`. */
+static void assemble(const mlc_hessian *self, size_t block, double growth) {
     const mlc_logistic *problem = self->problem;
     const size_t order = self->form.order;
     const mlc_columns h = self->matrices[block];
@@ -251,16 +251,16 @@ static void assemble(const mlc_hessian *self, size_t block, bool damped) {
     for (size_t j = 0; j < order; j++) {
         double *entry = mlc_entry(h, j, j);
         *entry += mlc_logistic_ridge(problem, j % problem->size);
-        if (damped)
-            *entry = *entry > 0 ? *entry * (1 + damping) : 1;
+        if (growth > 0)
+            *entry = *entry > 0 ? *entry * (1 + growth) : 1;
         self->work[block * order + j] = *entry;
     }
 }
 
-static bool factor(const mlc_hessian *self, size_t block, bool damped) {
+static bool factor(const mlc_hessian *self, size_t block, double growth) {
     const size_t order = self->form.order;
     const mlc_columns h = self->matrices[block];
-    assemble(self, block, damped);
+    assemble(self, block, growth);
     bool is_sound = mlc_gram_factor(h, order, order);
     for (size_t j = 0; j < order; j++)
         is_sound &=
@@ -275,11 +275,11 @@ static void finish_part(void *context, size_t part, size_t parts) {
         for (size_t i = 0; i < terms; i++)
             merge_term(self, b * terms + i);
         if (self->problem->l1 > 0) {
-            assemble(self, b, true);
+            assemble(self, b, least_pivot);
             self->is_sound[b] = true;
         } else {
-            self->is_singular[b] = !factor(self, b, false);
-            self->is_sound[b] = !self->is_singular[b] || factor(self, b, true);
+            self->is_singular[b] = !factor(self, b, 0);
+            self->is_sound[b] = !self->is_singular[b] || factor(self, b, damping);
         }
     }
 }

@@ -16,7 +16,11 @@
 #include <string.h>
 
 enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10 };
-static const double auto_tolerance = 1e-10;
+
+/* With tolerance=auto a fit ends at a `small_gradient`. A weak penalty can leave weights far from
+ * their optimum even then, so a penalised fit also waits for a `small_step`, relative to the
+ * largest weight, or a `tiny_gradient`. */
+static const double small_gradient = 1e-10, small_step = 1e-7, tiny_gradient = 1e-13;
 
 /* A softmax is pictured whole up to so many classes and unknowns. */
 enum { MOST_COUPLED_CLASSES = 32, MOST_COUPLED_UNKNOWNS = 1500 };
@@ -32,7 +36,10 @@ typedef struct {
     const mlc_logistic *problem;
     mlc_passes *passes;
     mlc_monitor monitor;
+    mlc_function function;
     mlc_minimum minimum;
+    double *previous; /* the point that the last iteration reached */
+    double offset;    /* the largest mean, in deviations, of the columns that are not centred */
     double *gradient; /* at the last point evaluated, without L1 */
     double loss;      /* there, without penalties */
     double *plain;    /* [width + 1][outputs] */
@@ -163,6 +170,26 @@ static bool propose(void *context, const mlc_point *point, double *step) {
     return true;
 }
 
+/* ---- After each iteration ---- */
+
+static bool waits_for_small_step(const mlc_training *training) {
+    return training->tolerance == MLC_WORD && (training->l1 > 0 || training->l2 > 0);
+}
+
+/* Returns the relative size of the step to v. Large weights or offsets cancel in the scores, and so
+ * add to the objective's rounding error. */
+static double note_step(solver *self, const double *v) {
+    double largest = 1, step = 0;
+    for (size_t i = 0; i < self->function.count; i++) {
+        const double change = fabs(v[i] - self->previous[i]);
+        largest = fabs(v[i]) > largest ? fabs(v[i]) : largest;
+        step = change > step ? change : step;
+        self->previous[i] = v[i];
+    }
+    self->function.noise = DBL_EPSILON * (256 + 4 * largest * (1 + self->offset));
+    return step / largest;
+}
+
 static mlc_stop observe(void *context, const mlc_point *point) {
     solver *self = context;
     const mlc_fit *fit = self->problem->fit;
@@ -173,7 +200,11 @@ static mlc_stop observe(void *context, const mlc_point *point) {
     self->status = mlc_monitor_end_iteration(&self->monitor, point->value, self->error);
     if (!self->status)
         self->status = consider_gathering(self);
-    return self->status ? MLC_STOP_CANCELLED : fit->report->stop;
+    if (self->status || fit->report->stop)
+        return self->status ? MLC_STOP_CANCELLED : fit->report->stop;
+    const bool has_settled =
+        note_step(self, point->x) <= small_step && self->minimum.gradient_norm <= small_gradient;
+    return has_settled && waits_for_small_step(fit->training) ? MLC_STOP_CONVERGED : MLC_STOP_NONE;
 }
 
 /* ---- The fit ---- */
@@ -209,38 +240,42 @@ static mlc_status choose_method(solver *self, mlc_logistic_method method) {
     return self->is_newton || is_cheap ? start_gathering(self) : MLC_OK;
 }
 
-/* The relative rounding error of the objective. Sparse rows are not centred, and so add that of
- * their columns' offsets. */
-static double noise_of(const mlc_logistic *problem) {
+static double offset_of(const mlc_logistic *problem) {
     double offset = 0;
     for (size_t j = 0; problem->is_sparse && j < problem->width; j++)
         offset = fmax(offset, fabs(problem->whitening.mean[j] * problem->whitening.scale[j]));
-    return DBL_EPSILON * (256 + 4 * offset);
+    return offset;
+}
+
+static mlc_limits limits_of(const mlc_training *training) {
+    return (mlc_limits){training->epochs == MLC_WORD ? AUTO_ITERATIONS : training->epochs,
+                        training->tolerance != MLC_WORD  ? training->tolerance
+                        : waits_for_small_step(training) ? tiny_gradient
+                                                         : small_gradient};
 }
 
 static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) {
     const mlc_logistic *problem = self->problem;
     const mlc_fit *fit = problem->fit;
     const mlc_training *training = fit->training;
-    const mlc_limits limits = {training->epochs == MLC_WORD ? AUTO_ITERATIONS : training->epochs,
-                               training->tolerance == MLC_WORD ? auto_tolerance
-                                                               : training->tolerance};
+    const mlc_limits limits = limits_of(training);
     mlc_settings settings = training->lbfgs;
     if (method != MLC_LOGISTIC_LBFGS)
         ((mlc_lbfgs_settings *)&settings)->memory = AUTO_MEMORY;
-    const mlc_function function = {.count = mlc_logistic_unknowns(problem),
-                                   .noise = noise_of(problem),
-                                   .context = self,
-                                   .evaluate = evaluate,
-                                   .observe = observe,
-                                   .is_normalized = true,
-                                   .kinked =
-                                       problem->l1 > 0 ? problem->width * problem->outputs : 0,
-                                   .precondition = precondition,
-                                   .propose = propose};
+    self->function =
+        (mlc_function){.count = mlc_logistic_unknowns(problem),
+
+                       .context = self,
+                       .evaluate = evaluate,
+                       .observe = observe,
+                       .is_normalized = true,
+                       .kinked = problem->l1 > 0 ? problem->width * problem->outputs : 0,
+                       .precondition = precondition,
+                       .propose = propose};
+    note_step(self, v);
     MLC_TRY(choose_method(self, method));
     MLC_TRY(mlc_monitor_begin(&self->monitor, fit, limits.iterations, 0, self->error));
-    MLC_TRY(mlc_lbfgs_minimize(&settings, &function, limits, v, &self->minimum, self->error));
+    MLC_TRY(mlc_lbfgs_minimize(&settings, &self->function, limits, v, &self->minimum, self->error));
     MLC_TRY(self->status);
     install(self, v);
     fit->report->stop = (mlc_stop)self->minimum.stop;
@@ -256,6 +291,8 @@ mlc_status mlc_logistic_minimize(const mlc_logistic *problem, mlc_passes *passes
     const size_t row_size = problem->outputs * sizeof(double);
     solver self = {.problem = problem,
                    .passes = passes,
+                   .previous = mlc_take(arena, problem->size, row_size),
+                   .offset = offset_of(problem),
                    .gradient = mlc_take(arena, problem->size, row_size),
                    .plain = mlc_take(arena, problem->width + 1, row_size),
                    .error = error};

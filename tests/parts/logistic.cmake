@@ -1,0 +1,2 @@
+mlcore_test(models/logistic_optimum VARIANTS)
+mlcore_test(models/logistic_inference)
