@@ -13,7 +13,7 @@ typedef struct {
     double *mean, *scale; /* [width]; a column that can do nothing may have the scale 0 */
 } mlc_whitening;
 
-/* From the training rows. Fails with MLC_ERROR_DATA if a dense value is not finite. */
+/* From the training rows. */
 mlc_status mlc_whitening_learn(mlc_whitening *whitening, const mlc_fit *fit, mlc_error *error);
 
 typedef enum { MLC_UNWHITEN, MLC_WHITEN, MLC_WHITEN_GRADIENT } mlc_mapping;

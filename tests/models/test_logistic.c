@@ -29,18 +29,13 @@ TEST(the_unscaled_exercise_is_reproduced) {
 }
 
 TEST(every_optimizer_reproduces_the_penalised_exercise) {
-    double *values = read_data("ng-exercises/ex2data2.txt", 118 * 3), *terms = normals(118 * 27),
-           *next = terms;
-    for (size_t i = 0; i < 118; i++)
-        for (int degree = 1; degree <= 6; degree++)
-            for (int b = 0; b <= degree; b++)
-                *next++ = pow(values[3 * i], degree - b) * pow(values[3 * i + 1], b);
-    const mlc_dataset *data =
-        dataset_of(mlc_matrix_f64(terms, 118, 27), (mlc_array){values + 2, MLC_F64, 1, {118}, {3}});
+    double *values = read_data("ng-exercises/ex2data2.txt", 118 * 3);
+    const mlc_dataset *data = dataset_of((mlc_array){values, MLC_F64, 2, {118, 2}, {3, 1}},
+                                         (mlc_array){values + 2, MLC_F64, 1, {118}, {3}});
     const char *const ways[] = {"optimizer=newton", "optimizer=lbfgs memory=5",
                                 "optimizer=nesterov learning_rate=1 batch_size=all epochs=500"};
     for (size_t way = 0; way < COUNT(ways); way++) {
-        const mlc_model *model = fitted(ways[way], data);
+        const mlc_model *model = fitted_to(data, "logistic", ways[way], "polynomial degree=6");
         near(mlc_model_report_number(model, "loss"), 0.5290027297, 1e-10);
         assert_int_equal(count_right(model, data, values, 118), 98);
     }
@@ -52,6 +47,18 @@ TEST(the_pokemon_results_are_reproduced) {
     near(mlc_model_report_number(model, "loss"), 0.5361418152, 1e-10);
     assert_int_equal(pokemon_right(model, six), 55);
     assert_int_equal(pokemon_right(fitted("l2=0", two.train), two), 34);
+}
+
+TEST(the_adult_results_are_reproduced) {
+    const table census = adult();
+    const mlc_model *model = fitted_to(census.train.data, "logistic", "", ADULT_STEPS);
+    near(mlc_model_report_number(model, "loss"), 0.3167206091, 1e-10);
+    near(loss_of(model, census.test.data), 0.3175846616, 1e-9);
+    const double *labels = predictions_of(model, census.test.data, census.test.rows, 1);
+    int right = 0;
+    for (size_t i = 0; i < census.test.rows; i++)
+        right += labels[i] == census.test.y[i];
+    assert_int_equal(right, 13890);
 }
 
 TEST(separable_rows_end_with_finite_weights_and_a_note) {
@@ -136,6 +143,7 @@ int main(void) {
         TIDY(the_unscaled_exercise_is_reproduced),
         TIDY(every_optimizer_reproduces_the_penalised_exercise),
         TIDY(the_pokemon_results_are_reproduced),
+        TIDY(the_adult_results_are_reproduced),
         TIDY(separable_rows_end_with_finite_weights_and_a_note),
         TIDY(an_unscaled_column_converges),
         TIDY(class_weights_shift_the_odds),

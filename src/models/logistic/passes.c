@@ -23,7 +23,7 @@ typedef struct {
     mlc_reader reader;
     mlc_centred_rows rows;
     mlc_block x;                /* [block_rows][width + 1], whitened, for products */
-    double *scores, *residuals; /* [block_rows][stride] */
+    double *scores, *residuals; /* [block_rows][padded] */
     double *targets;            /* [block_rows][outputs] */
     double *weights, *squares;  /* [block_rows] */
     uint32_t *classes;          /* [block_rows] */
@@ -38,7 +38,8 @@ struct mlc_passes {
     const mlc_logistic_loops *loops;
     mlc_criterion criterion;
     size_t block_rows, threads;
-    size_t stride; /* `outputs`, padded for products */
+    size_t padded; /* `outputs`, in whole cache lines if there are several */
+    size_t stride; /* that for products, and otherwise `outputs` */
     double cost_per_row;
     double ones[MOST_ROWS];
     double *weights; /* [width + 1][stride]: v, for the rows as they are read */
@@ -113,7 +114,7 @@ static void score_sparse(const mlc_passes *self, const lane *own, mlc_picks pick
             double sum = weights[self->problem->width * outputs];
             for (size_t e = entries.begin; e < entries.end; e++)
                 sum += mlc_sparse_value(&x, e) * weights[mlc_sparse_column(&x, e) * outputs];
-            own->scores[i * outputs + k] = sum;
+            own->scores[i * self->padded + k] = sum;
         }
     }
 }
@@ -124,7 +125,7 @@ static void add_sparse(const mlc_passes *self, const lane *own, mlc_picks picks)
     for (size_t i = 0; i < picks.count; i++) {
         const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
         for (size_t k = 0; k < outputs; k++) {
-            const double residual = own->residuals[i * outputs + k];
+            const double residual = own->residuals[i * self->padded + k];
             double *gradient = own->gradient + k;
             gradient[self->problem->width * outputs] += residual;
             for (size_t e = entries.begin; e < entries.end; e++)
@@ -158,9 +159,9 @@ static mlc_measurement measure(const mlc_passes *self, lane *own, mlc_picks pick
     const size_t outputs = self->problem->outputs;
     mlc_measurement job = {.rows = picks.count,
                            .columns = outputs,
-                           .outputs = {own->scores, self->stride},
+                           .outputs = {own->scores, self->padded},
                            .weights = chunk->weights ? own->weights : self->ones,
-                           .gradient = {own->residuals, self->stride},
+                           .gradient = {own->residuals, self->padded},
                            .scratch = own->scratch};
     for (size_t i = 0; chunk->weights && i < picks.count; i++)
         own->weights[i] = chunk->weights[mlc_pick(picks, i)];
@@ -217,7 +218,7 @@ static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
         score_dense(self, own);
     }
     if (self->wants_reach) {
-        for (size_t i = 0; i < picks.count * self->stride; i++)
+        for (size_t i = 0; i < picks.count * self->padded; i++)
             own->reach = fabs(own->scores[i]) > own->reach ? fabs(own->scores[i]) : own->reach;
         return;
     }
@@ -339,8 +340,8 @@ static double *take_parameters(const mlc_passes *self, mlc_arena *arena) {
 static lane *plan_lane(const mlc_passes *self, size_t number, mlc_arena *arena) {
     const mlc_logistic *problem = self->problem;
     const size_t rows = self->block_rows;
-    lane own = {.scores = mlc_take_doubles(arena, (rows + 1) * self->stride + MLC_LINE),
-                .residuals = mlc_take_doubles(arena, (rows + 1) * self->stride + MLC_LINE),
+    lane own = {.scores = mlc_take_doubles(arena, rows * self->padded),
+                .residuals = mlc_take_doubles(arena, rows * self->padded),
                 .targets = mlc_take_doubles(arena, rows * problem->outputs),
                 .weights = mlc_take_doubles(arena, rows),
                 .squares = mlc_take_doubles(arena, rows),
@@ -369,12 +370,12 @@ mlc_status mlc_passes_plan(mlc_passes **passes, const mlc_logistic *problem, mlc
     mlc_passes *self = *passes = mlc_take(fit->arena, 1, sizeof *self);
     if (!self)
         return MLC_OUT_OF_MEMORY(error, "the passes over the rows");
-    const bool by_products = problem->outputs > 1 && !problem->is_sparse;
     self->problem = problem;
     self->loops = mlc_logistic_loops_variants[mlc_isa()];
     self->criterion = fit->learner->criterion;
     self->criterion.loss = mlc_loss_named(self->criterion.loss->component.name, MLC_FLOAT64);
-    self->stride = by_products ? mlc_round_up(problem->outputs, MLC_LINE) : problem->outputs;
+    self->padded = problem->outputs > 1 ? mlc_round_up(problem->outputs, MLC_LINE) : 1;
+    self->stride = problem->is_sparse ? problem->outputs : self->padded;
     self->block_rows = block_rows_for(problem);
     self->cost_per_row = cost_per_row(self);
     self->threads = threads_for(self, fit->rows->count, (size_t)fit->training->threads);

@@ -275,7 +275,11 @@ static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) 
     note_step(self, v);
     MLC_TRY(choose_method(self, method));
     MLC_TRY(mlc_monitor_begin(&self->monitor, fit, limits.iterations, 0, self->error));
-    MLC_TRY(mlc_lbfgs_minimize(&settings, &self->function, limits, v, &self->minimum, self->error));
+    const mlc_status status =
+        mlc_lbfgs_minimize(&settings, &self->function, limits, v, &self->minimum, self->error);
+    if (status == MLC_ERROR_DIVERGED) /* at the start, and so by the rows' fault */
+        return MLC_FAIL(self->error, MLC_ERROR_DATA, "the values of x are too large to be summed");
+    MLC_TRY(status);
     MLC_TRY(self->status);
     install(self, v);
     fit->report->stop = (mlc_stop)self->minimum.stop;
