@@ -3,7 +3,10 @@
  * Plain steps, taken in the user's units, never leave the span of the rows, and so lead to the
  * shortest solution. Steps that are divided by the diagonal (Jacobi) converge far sooner on columns
  * of unequal length, but lead to the shortest in other units. So they are taken where a ridge
- * leaves no choice, and otherwise only if plain steps have failed. */
+ * leaves no choice, and otherwise only if plain steps have failed.
+ *
+ * With fewer rows than columns, Jacobi's steps would also scatter the many equal eigenvalues of the
+ * null space. So columns up to some length are all treated as being of that length. */
 #include "models/least_squares/solvers.h"
 #include "models/least_squares/sweep.h"
 
@@ -17,17 +20,19 @@ enum { PLAIN_STEPS = 4000, JACOBI_STEPS = 20000 };
  * solution is kept from `good` on, until they have grown by `relapse`. */
 static const double exact = 1e-14, good = 1e-9, relapse = 1e3;
 
-/* A ridge below this part of the typical diagonal entry is too weak to steer Jacobi's steps. */
-static const double weak_ridge = 1e-3;
+/* A ridge below this part of the typical eigenvalue is too weak to steer Jacobi's steps. */
+static const double weak_ridge = 1e-6;
 
 typedef struct {
     const mlc_frame *frame;
     mlc_sweep sweep;
     /* Each [size]. */
-    double *jacobi; /* 1 / the diagonal */
-    double *plain;  /* what makes a step in the frame one in the user's units */
+    double *jacobi;  /* 1 / the diagonal */
+    double *factors; /* by which slopes are multiplied to make a step */
     double *v, *best, *slopes, *direction, *change;
-    bool starts_plain;
+
+    /* Base-2 logarithms of diagonal entries in the user's units. */
+    double longest, typical;
 } solver;
 
 /* The squares of a column are those of its entries, and those of its zeros, whose weight is
@@ -50,6 +55,10 @@ static void add_squares(void *context, size_t part, const mlc_frame_rows *rows) 
     }
 }
 
+static double varying_columns(const mlc_frame *frame) {
+    return (double)mlc_max(1, frame->size - 1 - frame->constant_columns);
+}
+
 static mlc_status measure_columns(solver *self, mlc_error *error) {
     mlc_frame entries = *self->frame;
     const mlc_frame *frame = self->frame;
@@ -60,24 +69,32 @@ static mlc_status measure_columns(solver *self, mlc_error *error) {
     MLC_TRY(mlc_pass_run(&pass, add_squares, self, error));
 
     const double total = self->jacobi[0];
-    double common = INFINITY, sum = 0, ridge_shares = 0;
-    for (size_t j = 1; j < frame->size; j++)
-        common = frame->scale[j] > 0 && frame->scale[j] < common ? frame->scale[j] : common;
+    double sum = 0;
+    self->longest = -INFINITY;
     for (size_t j = 1; j < frame->size; j++) {
         if (frame->scale[j] == 0)
             continue;
-        const double zero = frame->shift[j] * frame->scale[j], ridge = mlc_frame_penalty(frame, j);
-        const double diagonal = self->jacobi[j] + (total - self->change[j]) * zero * zero + ridge;
+        const double zero = frame->shift[j] * frame->scale[j];
+        const double squares = self->jacobi[j] + fmax(0, total - self->change[j]) * zero * zero;
+        const double diagonal = squares + mlc_frame_penalty(frame, j);
+        const double length = logb(diagonal) + 0.5 - 2 * logb(frame->scale[j]);
         self->jacobi[j] = 1 / diagonal;
-        self->plain[j] = (common / frame->scale[j]) * (common / frame->scale[j]);
-        sum += self->plain[j] * diagonal;
-        ridge_shares += ridge / diagonal;
+        self->longest = fmax(self->longest, length + 1);
+        sum += length;
     }
-    const double varying = fmax(1, (double)(frame->size - 1 - frame->constant_columns));
+    self->typical = sum / varying_columns(frame);
     self->jacobi[0] = frame->scale[0] / total;
-    self->plain[0] = self->jacobi[0] * sum / varying;
-    self->starts_plain = ridge_shares < weak_ridge * varying;
     return MLC_OK;
+}
+
+/* Jacobi's factors, as if no diagonal entry were below 2^level in the user's units. */
+static void set_factors(const solver *self, double level) {
+    const double *scale = self->frame->scale, root = exp2(level / 2);
+    self->factors[0] = self->jacobi[0];
+    for (size_t j = 1; j < self->frame->size; j++) {
+        const double least = root * scale[j] * root * scale[j];
+        self->factors[j] = least * self->jacobi[j] > 1 ? 1 / least : self->jacobi[j];
+    }
 }
 
 static double weighted_squares(const double *x, const double *weights, size_t count) {
@@ -93,12 +110,13 @@ static double weighted_squares(const double *x, const double *weights, size_t co
     return sum;
 }
 
-/* Goes on from v, with steps that are multiplied by `factors`. *reference is the squared size
+/* Goes on from v, with the factors of that `level`. *reference is the squared size
  * beside which slopes are small, or 0 at first. */
-static mlc_status descend(const solver *self, size_t target, const double *factors,
-                          size_t most_steps, double *reference, bool *converged, size_t *steps,
-                          mlc_error *error) {
+static mlc_status descend(const solver *self, size_t target, double level, size_t most_steps,
+                          double *reference, bool *converged, size_t *steps, mlc_error *error) {
     const size_t size = self->frame->size;
+    const double *factors = self->factors;
+    set_factors(self, level);
     double misfit, least = INFINITY, last_pull = INFINITY;
     MLC_TRY(mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &misfit, error));
     for (size_t step = 0; step < most_steps; step++, ++*steps) {
@@ -110,8 +128,7 @@ static mlc_status descend(const solver *self, size_t target, const double *facto
         }
         if (left <= exact * exact * *reference || !(left <= relapse * relapse * least))
             break;
-        const double pull =
-            factors == self->jacobi ? left : weighted_squares(self->slopes, factors, size);
+        const double pull = weighted_squares(self->slopes, factors, size);
         const double kept = pull / last_pull;
         for (size_t j = 0; j < size; j++)
             self->direction[j] = factors[j] * self->slopes[j] + kept * self->direction[j];
@@ -132,15 +149,19 @@ static mlc_status descend(const solver *self, size_t target, const double *facto
 static mlc_status solve_target(const solver *self, size_t target, size_t most_steps,
                                mlc_solution *solution, mlc_error *error) {
     const mlc_frame *frame = self->frame;
+    const double level =
+        self->typical + log2(varying_columns(frame) / (double)frame->problem->rows);
+    const double ridge = frame->problem->l2 * frame->root_scale * frame->root_scale;
+    const bool starts_plain = !(log2(ridge / weak_ridge) > fmax(level, self->typical));
     double reference = 0;
     bool converged = false;
     memset(self->v, 0, frame->size * sizeof(double));
-    if (self->starts_plain)
-        MLC_TRY(descend(self, target, self->plain, most_steps ? most_steps : PLAIN_STEPS,
+    if (starts_plain)
+        MLC_TRY(descend(self, target, self->longest, most_steps ? most_steps : PLAIN_STEPS,
                         &reference, &converged, &solution->iterations, error));
-    if (!self->starts_plain || (!converged && most_steps == MLC_UNTIL_DONE))
-        MLC_TRY(descend(self, target, self->jacobi, most_steps ? most_steps : JACOBI_STEPS,
-                        &reference, &converged, &solution->iterations, error));
+    if (!starts_plain || (!converged && most_steps == MLC_UNTIL_DONE))
+        MLC_TRY(descend(self, target, level, most_steps ? most_steps : JACOBI_STEPS, &reference,
+                        &converged, &solution->iterations, error));
     solution->gave_up |= !converged;
     mlc_frame_unshift(frame, target, self->v, solution->v + target * frame->size);
     return mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &solution->misfits[target],
@@ -154,7 +175,7 @@ mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_soluti
     solver self = {.frame = frame,
                    .sweep = mlc_sweep_plan(frame, 1, 0, arena),
                    .jacobi = mlc_take_doubles(arena, frame->size),
-                   .plain = mlc_take_doubles(arena, frame->size),
+                   .factors = mlc_take_doubles(arena, frame->size),
                    .v = mlc_take_doubles(arena, frame->size),
                    .best = mlc_take_doubles(arena, frame->size),
                    .slopes = mlc_take_doubles(arena, frame->size),

@@ -1,10 +1,12 @@
-/* Coordinate descent, with the Anderson extrapolation of Bertrand and Massias (2021).
+/* Coordinate descent in a random order, which correlated columns slow far less than a fixed one.
+ * Between sweeps, conjugate gradients work on the weights that are not zero, with their signs
+ * fixed.
  *
  * A sparse column of A is held without its shift, as entries - mean * roots. The residual is held
  * likewise, as values + offset * roots, so that a step costs the column's entries alone. */
 #include "models/linear/coordinates.h"
 
-#include "kernels/gram.h"
+#include "base/random.h"
 #include "models/least_squares/pass.h"
 #include "optimizer/quadratic.h"
 
@@ -12,8 +14,10 @@
 
 enum { BLOCK_ROWS = 32 };
 
-/* The sweeps that one extrapolation draws on. */
-enum { MEMORY = 6 };
+/* After each so many sweeps, conjugate gradients take some steps, which grow in number while they
+ * prove useful. They stop once the squared slopes have fallen to `enough`. */
+enum { SWEEPS_IN_TURN = 5, FEWEST_STEPS = 5, MOST_STEPS = 320, MOST_HALVINGS = 6 };
+static const double enough = 1e-4;
 
 typedef struct {
     double *values;
@@ -33,8 +37,10 @@ typedef struct {
     double *y, *roots; /* [rows] */
     double total_weight;
     residual present, trial;
-    mlc_columns steps; /* [size][MEMORY]: those of the last sweeps */
-    double *leap;      /* [size] */
+    /* Each [size]. */
+    size_t *order;
+    double *pulls, *slopes; /* before the leap, and after it */
+    double *direction, *leap;
 } solver;
 
 /* ---- The copy ---- */
@@ -138,26 +144,16 @@ static void find_residual(const solver *self, const double *v, residual *r) {
             subtract(r, &self->columns[j], v[j]);
 }
 
-static double objective(const solver *self, const double *v, const residual *r) {
-    double sum = 0;
-    for (size_t i = 0; i < self->rows; i++) {
-        const double value = r->values[i] + r->offset * self->roots[i];
-        sum += value * value;
-    }
-    for (size_t j = 1; j < self->frame->size; j++)
-        sum += self->columns[j].l2 * v[j] * v[j] + self->columns[j].l1 * fabs(v[j]) * 2;
-    return sum;
-}
-
 /* Returns the square of the largest move. */
-static double sweep(solver *self, double *v, double *steps) {
+static double sweep(solver *self, double *v) {
     double largest = 0;
-    for (size_t j = 1; j < self->frame->size; j++) {
+    for (size_t k = 0; k + 1 < self->frame->size; k++) {
+        const size_t j = self->order[k];
         const column *own = &self->columns[j];
         const double old = v[j], curvature = own->squares + own->l2;
         const double pull = correlate(self, own, &self->present) + own->squares * old;
         v[j] = curvature > 0 ? mlc_shrink(pull, own->l1) / curvature : 0;
-        const double step = steps[j] = v[j] - old, move = step * step * curvature;
+        const double step = v[j] - old, move = step * step * curvature;
         if (step != 0)
             subtract(&self->present, own, step);
         largest = move > largest ? move : largest;
@@ -165,37 +161,78 @@ static double sweep(solver *self, double *v, double *steps) {
     return largest;
 }
 
-/* Finds the mean of the last sweeps' results whose steps, with the same shares, most nearly cancel.
- * It is taken if it is better. */
-static void extrapolate(solver *self, double *v) {
-    const size_t size = self->frame->size;
-    double products[MEMORY * MEMORY] = {0}, shares[MEMORY], total = 0, earlier = 0;
-    const mlc_columns gram = {products, MEMORY};
-    mlc_add_gram(gram, self->steps, MLC_TRANSPOSED, MEMORY, size);
-    if (!mlc_gram_factor_damped(gram, MEMORY, shares))
-        return;
-    for (size_t k = 0; k < MEMORY; k++)
-        shares[k] = 1;
-    mlc_cholesky_solve(gram, MEMORY, shares);
-    for (size_t k = 0; k < MEMORY; k++)
-        total += shares[k];
+/* ---- Conjugate gradients ---- */
 
-    memcpy(self->leap, v, size * sizeof *v);
-    for (size_t k = 1; k < MEMORY; k++) {
-        earlier += shares[k - 1] / total;
-        mlc_add_multiple(self->leap, mlc_entry(self->steps, 0, k), -earlier, size);
-    }
-    for (size_t j = 1; j < size; j++) /* beyond a change of sign the steps say nothing */
-        self->leap[j] = self->leap[j] * v[j] > 0 ? self->leap[j] : 0;
-    find_residual(self, self->leap, &self->trial);
-    if (objective(self, self->leap, &self->trial) <=
-        objective(self, v, &self->present) * (1 + 1e-14)) {
-        const residual old = self->present;
-        self->present = self->trial;
-        self->trial = old;
-        memcpy(v, self->leap, size * sizeof *v);
+/* Makes `trial` the change in the residual that a step brings, and returns step^T H step. */
+static double try_step(solver *self, const double *step) {
+    residual *r = &self->trial;
+    double sum = 0;
+    memset(r->values, 0, self->rows * sizeof(double));
+    r->offset = 0;
+    for (size_t j = 1; j < self->frame->size; j++)
+        if (step[j] != 0) {
+            subtract(r, &self->columns[j], step[j]);
+            sum += self->columns[j].l2 * step[j] * step[j];
+        }
+    return sum + mlc_dot(r->values, r->values, self->rows) -
+           r->offset * r->offset * self->total_weight;
+}
+
+/* Sets `leap` to about the step to the minimum for these signs. */
+static void find_leap(solver *self, const double *v, size_t most_steps) {
+    const size_t size = self->frame->size;
+    double pull = 0, first_pull = 0, last_pull = INFINITY, length = 0;
+    memset(self->leap, 0, size * sizeof(double));
+    for (size_t step = 0; step < most_steps; step++, last_pull = pull) {
+        pull = 0;
+        for (size_t j = 1; j < size; j++) {
+            const column *own = &self->columns[j];
+            if (v[j] == 0)
+                continue;
+            if (step == 0)
+                self->slopes[j] = self->pulls[j] =
+                    correlate(self, own, &self->present) - own->l2 * v[j] - copysign(own->l1, v[j]);
+            else
+                self->slopes[j] +=
+                    length * (correlate(self, own, &self->trial) - own->l2 * self->direction[j]);
+            pull += self->slopes[j] * self->slopes[j] / (own->squares + own->l2);
+        }
+        first_pull = step == 0 ? pull : first_pull;
+        if (pull <= enough * first_pull)
+            break;
+        const double kept = pull / last_pull;
+        for (size_t j = 1; j < size; j++)
+            self->direction[j] =
+                v[j] == 0 ? 0
+                          : self->slopes[j] / (self->columns[j].squares + self->columns[j].l2) +
+                                kept * self->direction[j];
+        length = pull / try_step(self, self->direction);
+        if (!(length > 0 && isfinite(length)))
+            break;
+        mlc_add_multiple(self->leap, self->direction, length, size);
     }
 }
+
+/* Takes the largest share of the leap that lowers the objective, when weights stop at zero. Returns
+ * whether that was all of it. */
+static bool take_leap(solver *self, double *v) {
+    const size_t size = self->frame->size;
+    double *step = self->direction;
+    for (int halvings = 0; halvings < MOST_HALVINGS; halvings++) {
+        const double share = ldexp(1, -halvings);
+        for (size_t j = 1; j < size; j++)
+            step[j] = (v[j] + share * self->leap[j]) * v[j] > 0 ? share * self->leap[j] : -v[j];
+        if (try_step(self, step) < 2 * mlc_dot(self->pulls, step, size)) {
+            mlc_add_multiple(v, step, 1, size);
+            mlc_add_multiple(self->present.values, self->trial.values, 1, self->rows);
+            self->present.offset += self->trial.offset;
+            return halvings == 0;
+        }
+    }
+    return false;
+}
+
+/* ---- The solver ---- */
 
 static mlc_status prepare(solver *self, mlc_arena *arena, mlc_error *error) {
     const mlc_frame *frame = self->frame;
@@ -210,7 +247,10 @@ static mlc_status prepare(solver *self, mlc_arena *arena, mlc_error *error) {
     self->roots = mlc_take_doubles(arena, rows);
     self->present.values = mlc_take_doubles(arena, rows);
     self->trial.values = mlc_take_doubles(arena, rows);
-    self->steps = mlc_take_columns(arena, frame->size, MEMORY);
+    self->order = mlc_take(arena, frame->size, sizeof(size_t));
+    self->pulls = mlc_take_doubles(arena, frame->size);
+    self->slopes = mlc_take_doubles(arena, frame->size);
+    self->direction = mlc_take_doubles(arena, frame->size);
     self->leap = mlc_take_doubles(arena, frame->size);
     plan_columns(self, arena);
     if (arena->failed)
@@ -220,20 +260,35 @@ static mlc_status prepare(solver *self, mlc_arena *arena, mlc_error *error) {
     return MLC_OK;
 }
 
+static bool descend(solver *self, double tolerance, size_t most_sweeps, double *v) {
+    const size_t count = self->frame->size - 1;
+    size_t steps = FEWEST_STEPS;
+    for (size_t k = 0; k < count; k++)
+        self->order[k] = 1 + k;
+    v[0] = 0;
+    find_residual(self, v, &self->present);
+    for (size_t done = 0; done < most_sweeps; done += SWEEPS_IN_TURN) {
+        if (done > 0) {
+            find_leap(self, v, steps);
+            done += steps;
+            steps = take_leap(self, v) ? mlc_min(2 * steps, MOST_STEPS)
+                                       : mlc_max(steps / 2, FEWEST_STEPS);
+        }
+        for (size_t i = 0; i < SWEEPS_IN_TURN; i++) {
+            mlc_shuffle(self->order, count, mlc_random_branch((mlc_random){0}, done + i));
+            if (sweep(self, v) <= tolerance * tolerance)
+                return true;
+        }
+    }
+    return false;
+}
+
 mlc_status mlc_descend_coordinates(const mlc_frame *frame, double tolerance, size_t most_sweeps,
                                    double *v, bool *converged, mlc_error *error) {
     mlc_arena arena = {0};
     solver self = {.frame = frame};
     const mlc_status status = prepare(&self, &arena, error);
-    *converged = false;
-    v[0] = 0;
-    if (!status)
-        find_residual(&self, v, &self.present);
-    for (size_t i = 0; !status && !*converged && i < most_sweeps; i++) {
-        if (i > 0 && i % MEMORY == 0)
-            extrapolate(&self, v);
-        *converged = sweep(&self, v, mlc_entry(self.steps, 0, i % MEMORY)) <= tolerance * tolerance;
-    }
+    *converged = !status && descend(&self, tolerance, most_sweeps, v);
     mlc_arena_free(&arena);
     return status;
 }
