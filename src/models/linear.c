@@ -1,6 +1,7 @@
 /* Linear regression: to the optimum, by a method that suits the loss and the penalty, or by any
  * optimizer. */
 #include "models/kind.h"
+#include "models/least_squares/least_squares.h"
 #include "models/linear/methods.h"
 #include "models/linear/regression.h"
 

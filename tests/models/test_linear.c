@@ -170,15 +170,25 @@ typedef struct {
     const char *name;
     int rows, columns;
     bool powers, no_intercept;
-    double digits;
+    double digits, error_digits; /* of the coefficients, and of their standard errors */
 } nist_file;
+
+/* got[] and certified[] begin with the intercept. A certified 0 is measured beside 1. */
+static void check_digits(const nist_file *set, const double *got, const double *certified,
+                         double digits) {
+    double worst = 0;
+    for (int j = 0; j <= set->columns; j++)
+        worst = fmax(worst, certified[j] == 0 ? fabs(got[j]) : fabs(got[j] / certified[j] - 1));
+    if (!(-log10(worst) >= digits))
+        fail_msg("%s has %.1f correct digits, not %.1f", set->name, -log10(worst), digits);
+}
 
 static void check_nist(const nist_file *set) {
     enum { MOST = 11, CERTIFIED_LINE = 31, DATA_LINE = 61 };
     FILE *file = open_data(set->name);
     problem p = new_problem(set->rows, set->columns, 1);
     p.no_intercept = set->no_intercept;
-    double certified[MOST] = {0}, numbers[MOST] = {0};
+    double certified[MOST] = {0}, errors[MOST] = {0}, numbers[MOST] = {0};
     char line[256];
     int row = 0;
     for (int number = 1; fgets(line, sizeof line, file) && row < p.rows; number++) {
@@ -189,33 +199,42 @@ static void check_nist(const nist_file *set) {
                 X(p, row, j) = set->powers ? pow(numbers[1], j + 1) : numbers[j + 1];
             row++;
         } else if (number >= CERTIFIED_LINE && *start == 'B' &&
-                   read_numbers(start + 1, numbers, 2) == 2) {
+                   read_numbers(start + 1, numbers, 3) == 3) {
             certified[(int)numbers[0]] = numbers[1];
+            errors[(int)numbers[0]] = numbers[2];
         }
     }
     assert_int_equal(row, p.rows);
 
-    solve(&p);
-    double worst = p.no_intercept ? 0 : fabs(p.b[0] / certified[0] - 1);
-    for (int j = 0; j < p.columns; j++)
-        worst = fmax(worst, fabs(p.w[j] / certified[j + 1] - 1));
-    if (-log10(worst) < set->digits)
-        fail_msg("%s has %.1f correct digits, not %.1f", set->name, -log10(worst), set->digits);
-    near(p.rank, p.columns, 0);
+    const mlc_dataset *data = data_for(&p);
+    const mlc_dataset *forms[] = {
+        data, stream_of(data, 1), stream_of(data, 7), stream_of(data, 100),
+        sparse_of(p.x, (size_t)p.rows, (size_t)p.columns, mlc_vector_f64(p.y, p.rows))};
+    const mlc_array intercept = mlc_vector_f64(numbers, 1);
+    const mlc_array weights = mlc_matrix_f64(numbers + 1, p.columns, 1);
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        mlc_model *model = model_for(&p);
+        ok(mlc_model_fit(model, forms[i], NULL, &fault));
+        near(mlc_model_report_number(model, "rank"), p.columns, 0);
+        ok(mlc_model_coefficients(model, &weights, &intercept, &fault));
+        check_digits(set, numbers, certified, set->digits);
+        ok(mlc_model_standard_errors(model, &weights, &intercept, &fault));
+        check_digits(set, numbers, errors, set->error_digits);
+    }
 }
 
 TEST(reaches_the_certified_digits_of_nist) {
-    static const nist_file sets[] = {{"nist-strd/Norris.dat", 36, 1, true, false, 13},
-                                     {"nist-strd/Pontius.dat", 40, 2, true, false, 12.5},
-                                     {"nist-strd/NoInt1.dat", 11, 1, true, true, 14},
-                                     {"nist-strd/NoInt2.dat", 3, 1, true, true, 14},
-                                     {"nist-strd/Filip.dat", 82, 10, true, false, 7},
-                                     {"nist-strd/Longley.dat", 16, 6, false, false, 13.5},
-                                     {"nist-strd/Wampler1.dat", 21, 5, true, false, 14},
-                                     {"nist-strd/Wampler2.dat", 21, 5, true, false, 12},
-                                     {"nist-strd/Wampler3.dat", 21, 5, true, false, 14},
-                                     {"nist-strd/Wampler4.dat", 21, 5, true, false, 14},
-                                     {"nist-strd/Wampler5.dat", 21, 5, true, false, 14}};
+    static const nist_file sets[] = {{"nist-strd/Norris.dat", 36, 1, true, false, 13, 13},
+                                     {"nist-strd/Pontius.dat", 40, 2, true, false, 12.5, 13},
+                                     {"nist-strd/NoInt1.dat", 11, 1, true, true, 14, 14},
+                                     {"nist-strd/NoInt2.dat", 3, 1, true, true, 14, 14},
+                                     {"nist-strd/Filip.dat", 82, 10, true, false, 7, 6.5},
+                                     {"nist-strd/Longley.dat", 16, 6, false, false, 13.5, 11},
+                                     {"nist-strd/Wampler1.dat", 21, 5, true, false, 14, 12},
+                                     {"nist-strd/Wampler2.dat", 21, 5, true, false, 12, 12},
+                                     {"nist-strd/Wampler3.dat", 21, 5, true, false, 14, 9},
+                                     {"nist-strd/Wampler4.dat", 21, 5, true, false, 14, 9},
+                                     {"nist-strd/Wampler5.dat", 21, 5, true, false, 14, 9}};
     for (size_t i = 0; i < COUNT(sets); i++)
         check_nist(&sets[i]);
 }

@@ -4,9 +4,5 @@
 
 #include "models/least_squares/frame.h"
 
-/* Each way to solve surveys the frame itself. */
-typedef mlc_status (*mlc_regression_method)(mlc_frame *frame, mlc_solution *solution,
-                                            mlc_error *error);
-
 /* Chooses among those of solvers.h. */
 mlc_status mlc_least_squares(mlc_frame *frame, mlc_solution *solution, mlc_error *error);

@@ -9,6 +9,9 @@
 /* A block is read twice, so it should stay in the cache. */
 enum { BLOCK_VALUES = 1 << 15, FEWEST_ROWS = 4 };
 
+/* A vector of more columns than this outgrows the cache. */
+enum { CACHED_COLUMNS = 1 << 17, ROWS_AHEAD = 4 };
+
 typedef struct {
     const mlc_sweep *sweep;
     mlc_respond respond;
@@ -28,11 +31,21 @@ mlc_sweep mlc_sweep_plan(const mlc_frame *frame, size_t most_sums, double row_wo
                        mlc_take_columns(arena, frame->size, pass.parts * most_sums)};
 }
 
+/* Fetches what row i will need, in an order that the processor could not foresee. */
+static void fetch(const mlc_frame_rows *rows, size_t i, const double *by_column) {
+    if (rows->x.columns < CACHED_COLUMNS || i >= rows->count)
+        return;
+    const mlc_range row = mlc_sparse_row(&rows->sparse, mlc_pick(rows->picks, i));
+    for (size_t k = row.begin; k < row.end; k++)
+        __builtin_prefetch(by_column + mlc_sparse_column(&rows->sparse, k), 0, 2);
+}
+
 static void project_sparse(const mlc_frame_rows *rows, const double *weights, double *values) {
     const mlc_sparse x = rows->sparse;
     for (size_t i = 0; i < rows->count; i++) {
         const mlc_range row = mlc_sparse_row(&x, mlc_pick(rows->picks, i));
         double sum = 0;
+        fetch(rows, i + ROWS_AHEAD, weights);
         for (size_t k = row.begin; k < row.end; k++)
             sum += mlc_sparse_value(&x, k) * weights[mlc_sparse_column(&x, k)];
         values[i] = sum;
@@ -44,6 +57,7 @@ static void accumulate_sparse(const mlc_frame_rows *rows, const double *values, 
     for (size_t i = 0; i < rows->count; i++) {
         const mlc_range row = mlc_sparse_row(&x, mlc_pick(rows->picks, i));
         const double factor = values[i];
+        fetch(rows, i + ROWS_AHEAD, sums);
         for (size_t k = row.begin; k < row.end; k++)
             sums[mlc_sparse_column(&x, k)] += mlc_sparse_value(&x, k) * factor;
     }

@@ -37,11 +37,16 @@ typedef struct {
     double z, u;
 } multipliers;
 
+/* Written so that one division serves all of a row's formulas. */
+static inline double over(double value, double divisor) {
+    return value * (1 / divisor);
+}
+
 /* The changes in z and u that go with one in a, if the products are to change by so much more than
  * down to 0. */
 static inline multipliers follow(const row_state *row, double change, multipliers aim) {
-    return (multipliers){(aim.z - row->z * change) / row->s - row->z,
-                         (aim.u + row->u * change) / row->t - row->u};
+    return (multipliers){over(aim.z - row->z * change, row->s) - row->z,
+                         over(aim.u + row->u * change, row->t) - row->u};
 }
 
 /* The corrector aims for `goal`, and makes up for the predictor's terms of second order. */
@@ -52,11 +57,11 @@ static inline multipliers aim_for(const row_state *row, double goal) {
 
 /* By how much a answers a change in the residual. */
 static inline double compliance(const course *self, const row_state *row) {
-    return 1 / (self->c + row->u / row->t + row->z / row->s);
+    return 1 / (self->c + over(row->u, row->t) + over(row->z, row->s));
 }
 
 static inline double push(const row_state *row, multipliers aim) {
-    return aim.z / row->s - aim.u / row->t;
+    return over(aim.z, row->s) - over(aim.u, row->t);
 }
 
 static inline row_state start(const course *self, double residual) {
@@ -98,7 +103,7 @@ static inline void renew(const course *self, row_state *row, double y, double we
 
 static inline multipliers limit(const row_state *row, double change, multipliers aim, tally *seen) {
     const multipliers others = follow(row, change, aim);
-    seen->dual_rate = larger(seen->dual_rate, larger(-change / row->s, change / row->t));
+    seen->dual_rate = larger(seen->dual_rate, larger(over(-change, row->s), over(change, row->t)));
     seen->primal_rate = larger(seen->primal_rate, larger(-others.z / row->z, -others.u / row->u));
     return others;
 }

@@ -29,7 +29,23 @@ static const double roughly = 0.02;
 /* A column may join the working set once its slope is this part of its penalty. */
 static const double nearly = 0.95;
 
+/* The Gram matrix gives the misfit as a difference, which must be this part of its terms. */
+static const double least_visible_misfit = 1e-6;
+
 /* ---- By the Gram matrix ---- */
+
+/* At the optimum, v^T H v = g^T v - sum_j penalty_j |v_j|. NaN if too few digits are left. */
+static double misfit_from_gram(const mlc_frame *frame, mlc_columns gram, size_t target,
+                               const double *v) {
+    const double *linear = mlc_entry(gram, 0, frame->size + target);
+    double misfit = linear[frame->size + target], reach = sqrt(misfit);
+    for (size_t j = 0; j < frame->size; j++) {
+        misfit -= (linear[j] + mlc_frame_penalty(frame, j) * v[j]) * v[j] +
+                  mlc_frame_l1(frame, j, target) * fabs(v[j]);
+        reach += sqrt(fabs(*mlc_entry(gram, j, j))) * fabs(v[j]);
+    }
+    return misfit >= least_visible_misfit * reach * reach ? misfit : NAN;
+}
 
 /* Moves v[targets][size] to the optimum, which is shifted. */
 static mlc_status solve_by_gram(const mlc_frame *frame, mlc_arena *arena, mlc_solution *solution,
@@ -47,20 +63,29 @@ static mlc_status solve_by_gram(const mlc_frame *frame, mlc_arena *arena, mlc_so
 
     for (size_t t = 0; t < frame->targets; t++) {
         const double *linear = mlc_entry(gram, 0, size + t);
-        double *v = solution->v + t * size, misfit = linear[size + t];
+        double *v = solution->v + t * size;
         bool converged;
         for (size_t j = 0; j < size; j++)
             penalties[j] = mlc_frame_l1(frame, j, t);
         MLC_TRY(mlc_quadratic_minimize(&(mlc_quadratic){size, gram, linear, penalties}, v,
                                        &converged, error));
-        /* At the optimum, v^T H v = g^T v - sum_j penalty_j |v_j|. */
-        for (size_t j = 0; j < size; j++)
-            misfit -=
-                (linear[j] + mlc_frame_penalty(frame, j) * v[j]) * v[j] + penalties[j] * fabs(v[j]);
-        solution->misfits[t] = fmax(0, misfit);
+        solution->misfits[t] = misfit_from_gram(frame, gram, t, v);
         solution->gave_up |= !converged;
     }
     return MLC_OK;
+}
+
+static mlc_status measure_misfit(const mlc_frame *frame, size_t target, mlc_solution *solution,
+                                 mlc_error *error) {
+    mlc_arena arena = {0};
+    const mlc_sweep sweep = mlc_sweep_plan(frame, 1, 0, &arena);
+    double *slopes = mlc_take_doubles(&arena, frame->size);
+    const mlc_status status =
+        arena.failed ? MLC_NO_ROOM_TO_SOLVE(error)
+                     : mlc_sweep_slopes(&sweep, target, solution->v + target * frame->size, slopes,
+                                        &solution->misfits[target], error);
+    mlc_arena_free(&arena);
+    return status;
 }
 
 static mlc_status solve_at_once(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
@@ -70,6 +95,9 @@ static mlc_status solve_at_once(mlc_frame *frame, mlc_solution *solution, mlc_er
         MLC_TRY(mlc_frame_survey(frame, false, error));
         status = solve_by_gram(frame, frame->arena, solution, error);
     }
+    for (size_t t = 0; t < frame->targets && !status; t++)
+        if (isnan(solution->misfits[t]))
+            status = measure_misfit(frame, t, solution, error);
     return status;
 }
 
@@ -96,7 +124,8 @@ static double rough_length(const mlc_frame *frame, size_t j) {
     return sqrt((double)entries * weight) * frame->root_scale;
 }
 
-/* Lists the working set, and returns the largest urge in it. */
+/* Lists the working set, and returns the largest urge in it. Once it would hold most columns of
+ * tall, dense rows, it takes them all, and so is the last. */
 static double choose(solver *self) {
     const mlc_frame *frame = self->frame;
     size_t active = 0, candidates = 0;
@@ -113,6 +142,8 @@ static double choose(solver *self) {
     }
     /* Sparse columns cost so little that the set may grow faster. */
     size_t room = mlc_max(active, FEWEST_NEWCOMERS) * (frame->is_sparse ? 4 : 1);
+    const bool all = !frame->is_sparse && frame->size <= frame->problem->rows &&
+                     2 * (active + mlc_min(candidates, room)) > frame->size;
     double bar = -DBL_MAX;
     if (candidates > room) {
         mlc_sort(self->ranking, NULL, candidates, self->ranking + candidates);
@@ -122,7 +153,7 @@ static double choose(solver *self) {
     for (size_t j = 1; j < frame->size; j++) {
         if (self->urges[j] == bar && room > 0)
             room--;
-        else if (!(self->urges[j] > bar))
+        else if (!all && self->urges[j] <= bar)
             continue;
         self->chosen[self->count++] = j;
     }

@@ -1,0 +1,2 @@
+mlcore_test(models/linear_forms VARIANTS)
+mlcore_test(models/linear_optimum VARIANTS)
