@@ -24,7 +24,7 @@ function(add_lesson name pattern)
 endfunction()
 
 add_lesson(degree "=1 +0.6. +0.5.\ndegree=3 +0.2. +0.3.\ndegree=12 +0.1. +1[.]")
-add_lesson(penalty "=1e-8 +0.9. +0.7.\nl2=0.1 +0.8. +0.8.\nl2=40 +0.[5-7]. +0.[5-7]")
+add_lesson(penalty "=1e-8 +0.9. +0.7.\nl2=0.1 +0.8. +0.8.\nl2=25 +0.[5-7]. +0.[5-7]")
 add_lesson(adaline "standardised: converged.*accuracy 0.6.*accuracy 1.00.*0.06: training diverged")
 add_lesson(too_right "rows +1.00 +1.00\nwith them +0.9[0-4] +1.00")
 add_lesson(sigmoid "mse: 4.. epochs.*entropy: 3. epochs")

@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
     const mlc_dataset *train = dataset(*x, ROWS, 2, y),
                       *test = dataset(x[ROWS], UNSEEN, 2, y + ROWS);
 
-    const char *penalties[PANELS] = {"l2=1e-8", "l2=0.1", "l2=40"};
+    const char *penalties[PANELS] = {"l2=1e-8", "l2=0.1", "l2=25"};
     const report_axis side = {"", false, -1, 1};
     report_series series[PANELS][3];
     report_panel panels[PANELS];
