@@ -208,11 +208,15 @@ static void check_nist(const nist_file *set) {
 
     const mlc_dataset *data = data_for(&p);
     const mlc_dataset *forms[] = {
-        data, stream_of(data, 1), stream_of(data, 7), stream_of(data, 100),
-        sparse_of(p.x, (size_t)p.rows, (size_t)p.columns, mlc_vector_f64(p.y, p.rows))};
+        data,
+        stream_of(data, 1),
+        stream_of(data, 7),
+        stream_of(data, 100),
+        sparse_of(p.x, (size_t)p.rows, (size_t)p.columns, mlc_vector_f64(p.y, p.rows)),
+        NULL};
     const mlc_array intercept = mlc_vector_f64(numbers, 1);
     const mlc_array weights = mlc_matrix_f64(numbers + 1, p.columns, 1);
-    for (size_t i = 0; i < COUNT(forms); i++) {
+    for (size_t i = 0; forms[i]; i++) {
         mlc_model *model = model_for(&p);
         ok(mlc_model_fit(model, forms[i], NULL, &fault));
         near(mlc_model_report_number(model, "rank"), p.columns, 0);

@@ -20,10 +20,13 @@ static mlc_dataset *repeated(sample s) {
 
 static void check_forms(sample s, const char *options) {
     const line wanted = fit_line(as_dense(s), options);
-    const mlc_dataset *forms[] = {as_sparse(s), stream_of(as_dense(s), 1),
-                                  stream_of(as_dense(s), 300), stream_of(as_sparse(s), 17),
-                                  repeated(s)};
-    for (size_t i = 0; i < COUNT(forms); i++)
+    const mlc_dataset *forms[] = {as_sparse(s),
+                                  stream_of(as_dense(s), 1),
+                                  stream_of(as_dense(s), 300),
+                                  stream_of(as_sparse(s), 17),
+                                  repeated(s),
+                                  NULL};
+    for (size_t i = 0; forms[i]; i++)
         assert_same(fit_line(forms[i], options), wanted, s.columns, 1e-8);
     assert_true(same_bits(fit_line(as_dense(s), options).model, wanted.model));
 }

@@ -11,7 +11,7 @@
 #include <float.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = 8192, MOST_STEPS = 200 };
+enum { MOST_COLUMNS = 8192, MOST_STEPS = 500 };
 
 /* The multiply-adds that take as long as the formulas for one row. */
 enum { ROW_WORK = 256 };
