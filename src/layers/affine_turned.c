@@ -45,12 +45,12 @@ void MLC_VARIANT(mlc_score)(const mlc_scoring *job) {
                                                       .scale = 1});
     } else if (job->is_turned) {
         add_turned(call, inputs);
+    } else if (outputs == 1 && inputs >= MLC_PAD) {
+        mlc_column_forward((mlc_block){job->scores.data, 1}, job->x, w.data, rows, inputs);
     } else if (inputs < MLC_SHORT_ROW) {
         call.b = (mlc_block){job->scratch, job->scores.stride};
         MLC_VARIANT(mlc_loops).transpose(call.b, job->x, rows, inputs);
         mlc_gemm(&call);
-    } else if (outputs == 1) {
-        mlc_column_forward((mlc_block){job->scores.data, 1}, job->x, w.data, rows, inputs);
     } else {
         call.form = MLC_A_BT, call.n = rows;
         mlc_gemm(&call);
