@@ -16,8 +16,7 @@ typedef struct {
     const double *sizes; /* [candidates] */
     size_t *order;       /* [rows]: in which they join the samples */
 
-    /* By cell: */
-    size_t *rows; /* that were trained on; 0 until the cell is scored */
+    size_t *rows; /* [cells] that were trained on; 0 until the cell is scored */
 } mlc_contest;
 
 /* What a candidate changes in the model. */

@@ -12,9 +12,9 @@
 #include <math.h>
 #include <string.h>
 
-/* Rows are read BLOCK at a time. PART_WORK multiplications repay a thread. The matrices may always
- * take FREE_VALUES, and otherwise no more than the rows would. */
-enum { BLOCK = 64, PART_WORK = 1 << 19, FREE_VALUES = 1 << 20 };
+/* Rows are read BLOCK at a time. PART_WORK multiplications repay a thread. The segments' matrices
+ * may always take FREE_VALUES, and otherwise no more than the rows would. */
+enum { BLOCK = 64, PART_WORK = 1 << 19, FREE_VALUES = 1 << 22 };
 
 /* The order of `metrics`. */
 typedef enum { MSE, RMSE, R2, OTHER } measure;
@@ -83,13 +83,11 @@ static void gather(family *self, mlc_moments *moments, const mlc_dataset *subset
         mlc_moments_merge(moments, &self->lanes[part].moments);
 }
 
-/* Whether there is room for so many matrices beside the lanes', and the rows are not wide. */
-static bool is_affordable(const family *self, size_t width, size_t matrices) {
-    const mlc_rows *rows = &self->contest->division.rows;
-    const size_t size = width + rows->data->targets;
-    return size < rows->count &&
-           mlc_product(size, matrices + MLC_FOLD_SIDES + 2 * self->lane_count) <=
-               mlc_max(rows->count, FREE_VALUES / size);
+/* For moments that are only ever merged, and so need no block. Check arena->failed afterwards. */
+static mlc_moments plan_total(size_t size, mlc_arena *arena) {
+    return (mlc_moments){.size = size,
+                         .mean = mlc_take_doubles(arena, size),
+                         .scatter = mlc_take_columns(arena, size + 1, size + 1)};
 }
 
 static mlc_status plan(family *self, const mlc_pipeline *inputs, mlc_error *error) {
@@ -98,7 +96,7 @@ static mlc_status plan(family *self, const mlc_pipeline *inputs, mlc_error *erro
     mlc_arena *arena = &self->arena;
     mlc_arena_free(arena);
     for (int side = 0; side < MLC_FOLD_SIDES; side++)
-        self->sides[side] = mlc_moments_plan(size, arena);
+        self->sides[side] = plan_total(size, arena);
     self->lanes = mlc_take(arena, self->lane_count, sizeof(lane));
     for (size_t k = 0; self->lanes && k < self->lane_count; k++)
         self->lanes[k] =
@@ -161,7 +159,7 @@ static mlc_status by_folds(family *self, mlc_error *error) {
         const mlc_rows held = mlc_rows_all(self->subsets[MLC_HELD]);
         if (mlc_model_build_for(self->model, self->subsets[MLC_TRAINING], NULL) ||
             mlc_learner_check_inputs(self->model->learner, &held, self->lane_count, NULL) ||
-            !is_affordable(self, self->model->learner->inputs.width, 0))
+            self->model->learner->inputs.width + held.data->targets >= division->rows.count)
             return MLC_OK;
         MLC_TRY(plan(self, &self->model->learner->inputs, error));
         for (int side = 0; side < MLC_FOLD_SIDES; side++)
@@ -173,8 +171,8 @@ static mlc_status by_folds(family *self, mlc_error *error) {
 
 /* Rows that are on the same side of each fold. */
 typedef struct {
-    size_t first_key, rows;
-    mlc_moments moments;
+    size_t first_key;
+    mlc_moments own, later; /* the second, of all segments after it, is not for forward folds */
 } segment;
 
 /* The first key after `key` at which a fold's side begins or ends. */
@@ -186,50 +184,70 @@ static size_t next_cut(const mlc_division *division, size_t key) {
     return mlc_min(end, division->cuts[mlc_division_part(division, later) + 1] - division->gap);
 }
 
-static size_t merge(mlc_moments *moments, const segment *segments, size_t count, mlc_span span) {
-    size_t rows = 0;
-    mlc_moments_clear(moments);
-    for (const segment *one = segments; one < segments + count; one++)
-        if (mlc_span_holds(span, one->first_key)) {
-            mlc_moments_merge(moments, &one->moments);
-            rows += one->rows;
-        }
-    return rows;
-}
-
-static mlc_status by_segments(family *self, size_t most, mlc_error *error) {
+/* *count receives the number of segments. */
+static mlc_status read_segments(family *self, segment *segments, size_t *count, mlc_error *error) {
     const mlc_division *division = &self->contest->division;
-    const mlc_shape shape = division->rows.data->shape;
-    MLC_TRY(mlc_model_build(self->model, 1, (int64_t[]){(int64_t)shape.size}, error));
-    MLC_TRY(plan(self, &self->model->learner->inputs, error));
-    segment *segments = mlc_take(&self->arena, most, sizeof *segments);
-    size_t count = 0;
+    const size_t size = self->sides[MLC_HELD].size;
     for (size_t key = 0, end; key < division->cuts[division->parts]; key = end) {
         end = next_cut(division, key);
         MLC_TRY(take_subset(self, MLC_HELD, (mlc_span){.first = {key, end}}, error));
-        mlc_moments moments = mlc_moments_plan(self->sides[MLC_HELD].size, &self->arena);
+        segment *next = &segments[(*count)++];
+        *next = (segment){key, plan_total(size, &self->arena),
+                          division->is_forward ? (mlc_moments){0} : plan_total(size, &self->arena)};
         if (self->arena.failed)
             return MLC_OUT_OF_MEMORY(error, "the moments of the folds");
-        gather(self, &moments, self->subsets[MLC_HELD]);
-        segments[count++] = (segment){key, self->subsets[MLC_HELD]->count, moments};
+        gather(self, &next->own, self->subsets[MLC_HELD]);
     }
-    for (size_t fold = 0; fold < mlc_fold_count(division); fold++) {
-        merge(&self->sides[MLC_HELD], segments, count, mlc_fold_held(division, fold));
-        score_fold(
-            self, fold,
-            merge(&self->sides[MLC_TRAINING], segments, count, mlc_fold_training(division, fold)));
+    for (size_t s = *count; !division->is_forward && s > 1; s--) {
+        mlc_moments_merge(&segments[s - 2].later, &segments[s - 1].own);
+        mlc_moments_merge(&segments[s - 2].later, &segments[s - 1].later);
+    }
+    return MLC_OK;
+}
+
+/* Moments are never subtracted, which could cancel: a fold trains on the segments before its held
+ * ones, and those after them. */
+static mlc_status by_segments(family *self, size_t most, mlc_error *error) {
+    const mlc_division *division = &self->contest->division;
+    const int64_t columns = (int64_t)division->rows.data->shape.size;
+    MLC_TRY(mlc_model_build(self->model, 1, &columns, error));
+    MLC_TRY(plan(self, &self->model->learner->inputs, error));
+    mlc_moments *held = &self->sides[MLC_HELD], *training = &self->sides[MLC_TRAINING],
+                earlier = plan_total(held->size, &self->arena);
+    segment *segments = mlc_take(&self->arena, most, sizeof *segments);
+    if (self->arena.failed)
+        return MLC_OUT_OF_MEMORY(error, "the moments of the folds");
+    size_t count = 0;
+    MLC_TRY(read_segments(self, segments, &count, error));
+    for (size_t fold = 0, passed = 0; fold < mlc_fold_count(division); fold++) {
+        const mlc_span span = mlc_fold_training(division, fold);
+        const mlc_range keys = mlc_fold_held(division, fold).first;
+        for (; segments[passed].first_key < span.first.end; passed++)
+            mlc_moments_merge(&earlier, &segments[passed].own);
+        mlc_moments_clear(held);
+        for (size_t s = passed; s < count && segments[s].first_key < keys.end; s++)
+            if (segments[s].first_key >= keys.begin)
+                mlc_moments_merge(held, &segments[s].own);
+        mlc_moments_clear(training);
+        mlc_moments_merge(training, &earlier);
+        mlc_moments_merge(training, &segments[passed].later);
+        score_fold(self, fold, mlc_span_rows(division, span));
     }
     return MLC_OK;
 }
 
 static mlc_status score_family(family *self, mlc_error *error) {
     const mlc_division *division = &self->contest->division;
-    const size_t segments = division->parts * (division->gap ? 2 : 1);
+    const mlc_dataset *data = division->rows.data;
+    const size_t rows = division->rows.count, size = data->shape.size + data->targets,
+                 matrices = 2 * division->parts;
     MLC_TRY(mlc_model_vary(&self->model, self->contest->model,
                            mlc_contest_changes(self->contest, self->members[0]), error));
+    if (!self->model->transforms.count && size >= rows)
+        return MLC_OK;
     if (!self->model->transforms.count &&
-        is_affordable(self, division->rows.data->shape.size, segments))
-        return by_segments(self, segments, error);
+        mlc_product(size, matrices) <= mlc_max(rows, FREE_VALUES / size))
+        return by_segments(self, matrices, error);
     return self->member_count > 1 ? by_folds(self, error) : MLC_OK;
 }
 
