@@ -72,7 +72,7 @@ TEST(probabilities_are_aligned_when_a_fold_lacks_a_class) {
         validated(model_of("logistic", "l2=1", ""), data, "folds=3 keep_models=true");
     assert_int_equal(mlc_study_classes(study, &labels), 3);
     assert_true(labels[0] == -4 && labels[1] == 7 && labels[2] == 9);
-    double p[13][3];
+    double p[13][3] = {0};
     const mlc_array output = mlc_matrix_f64(p[0], 13, 3);
     ok(mlc_study_predict_proba(study, data, &output, &fault));
     size_t blind = 0;
@@ -91,7 +91,7 @@ TEST(forward_folds_never_predict_the_first_rows) {
     const mlc_dataset *data = range_of(made.data, 10, 30);
     mlc_study *study =
         validated(model_of("linear", "", ""), data, "split=forward keep_models=true");
-    float predicted[30][2];
+    float predicted[30][2] = {0};
     const mlc_array output = mlc_matrix_f32(predicted[0], 30, 2);
     ok(mlc_study_predict(study, data, &output, &fault));
     for (size_t i = 0; i < 30; i++)

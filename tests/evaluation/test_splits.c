@@ -40,7 +40,7 @@ TEST(a_fifth_of_sorted_rows_holds_each_class) {
     int32_t y[100];
     double as_floats[100];
     for (int32_t i = 0; i < 100; i++)
-        as_floats[i] = y[i] = i / 20;
+        y[i] = i / 20, as_floats[i] = y[i];
     const mlc_array floats = mlc_vector_f64(as_floats, 100);
     for (size_t c = 0; c < 5; c++) {
         mlc_dataset **two = split_of(labelled(y, 100), false, NULL);
