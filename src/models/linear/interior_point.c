@@ -16,8 +16,9 @@ enum { MOST_COLUMNS = 8192, MOST_STEPS = 500 };
 /* The multiply-adds that take as long as the formulas for one row. */
 enum { ROW_WORK = 256 };
 
-/* A step goes this part of the way to the nearest bound. */
-static const double caution = 0.9995;
+/* A step goes so much of the way to the nearest bound. The earlier it is cut short, the further it
+ * keeps off, because a row at its bound would cut the next steps short too. */
+static const double cautious = 0.9, bold = 0.9995;
 
 /* The gap bounds how far the loss is above its minimum. Far outliers can swamp the loss, so below a
  * `small_gap` the steps go on while they still move v, down to the `least_gap`. */
@@ -173,7 +174,8 @@ static mlc_status run_corrector(solver *self, mlc_error *error) {
     for (size_t j = 0; j < size; j++)
         if (self->l1[j] > 0)
             correct(&own, penalty_row(self, j), self->step[j], &seen);
-    set_lengths(self, seen, caution);
+    const double rate = larger(1, larger(seen.dual_rate, seen.primal_rate));
+    set_lengths(self, seen, cautious + (bold - cautious) / rate);
     return MLC_OK;
 }
 
