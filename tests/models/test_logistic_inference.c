@@ -65,11 +65,11 @@ TEST(several_classes_have_the_errors_of_their_contrasts) {
 }
 
 TEST(an_empty_cell_is_separation) {
-    const mlc_dataset *tables[] = {
-        table_of((double[]){30, 12, 0, 21}, 2), table_of((double[]){1e6, 1e6, 0, 1}, 2),
-        table_of((double[]){30, 0, 0, 21}, 2), table_of((double[]){30, 12, 5, 7, 0, 16}, 3)};
+    const double tables[][6] = {
+        {30, 12, 0, 21}, {1e6, 1e6, 0, 1}, {30, 0, 0, 21}, {30, 12, 5, 7, 0, 16}};
     for (size_t i = 0; i < COUNT(tables); i++) {
-        const mlc_model *model = fitted_to(tables[i], "logistic", "l2=0", "");
+        const mlc_model *model =
+            fitted_to(table_of(tables[i], i < 3 ? 2 : 3), "logistic", "l2=0", "");
         near(mlc_model_report_number(model, "separated"), 1, 0);
         check_no_errors(model);
     }
