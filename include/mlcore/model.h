@@ -167,13 +167,12 @@ MLC_API mlc_status mlc_model_set_tensor(mlc_model *model, const char *name, cons
 
 MLC_API mlc_stop mlc_model_stop(const mlc_model *model);
 
-/* "epochs", "updates", "loss"; with validation "validation_loss" and "best_epoch"; from the normal
- * equation "rank" and "condition"; from logistic "separated". NaN for what the fit did not yield.
- */
+/* "epochs", "updates", "loss"; with validation "validation_loss" and "best_epoch"; and a kind's
+ * own, such as "rank", "separated" or "inertia". NaN for what the fit did not yield. */
 MLC_API double mlc_model_report_number(const mlc_model *model, const char *key);
 
-/* The length of the history "loss" or "validation_loss", one value an epoch. *values, if wanted,
- * points at it until the model is next changed. */
+/* The length of the history "loss", "validation_loss" or "mistakes", one value an epoch. *values,
+ * if wanted, points at it until the model is next changed. */
 MLC_API int64_t mlc_model_history(const mlc_model *model, const char *key, const double **values);
 
 /* All of the above as JSON. The caller frees *json with mlc_free. */

@@ -47,9 +47,11 @@ static json_t *component_json(const mlc_component *component) {
 }
 
 static json_t *kind_json(const mlc_component *component) {
+    const mlc_kind *kind = (const mlc_kind *)component;
+    json_t *options = options_json(component->options);
+    add_options(&options, kind->method ? kind->method->component.options : NULL);
     return json_pack("{ss ss ss so}", "name", component->name, "help", component->help, "defaults",
-                     ((const mlc_kind *)component)->defaults, "options",
-                     options_json(component->options));
+                     kind->defaults, "options", options);
 }
 
 static json_t *layer_json(const mlc_component *component) {
@@ -84,7 +86,8 @@ static json_t *shared_json(void) {
     const mlc_component fit = {"fit", "For every model.", mlc_fit_options},
                         objective = {"objective", "For linear, logistic, adaline and network.",
                                      mlc_objective_options},
-                        iteration = {"iteration", "For a model under lbfgs or an update rule.",
+                        iteration = {"iteration",
+                                     "For a model under lbfgs, newton or an update rule.",
                                      mlc_iteration_options},
                         descent = {"descent", "For a model under an update rule.",
                                    mlc_descent_options},

@@ -25,10 +25,12 @@ const mlc_option mlc_objective_options[] = {
 };
 
 const mlc_option mlc_iteration_options[] = {
-    MLC_INTEGER(mlc_training, epochs, "auto", "[1, 1e12] auto",
-                "The most passes over the rows, or iterations of lbfgs; auto trains until good."),
+    MLC_INTEGER(
+        mlc_training, epochs, "auto", "[1, 1e12] auto",
+        "The most passes over the rows, or iterations of lbfgs or newton; auto trains until good."),
     MLC_NUMBER(mlc_training, tolerance, "auto", "[0, inf) auto",
-               "Descent ends when 10 epochs lower the loss by less than this share, and lbfgs when "
+               "Descent ends when 10 epochs lower the loss by less than this share, and lbfgs or "
+               "newton when "
                "the gradient is this small; 0 turns it off."),
     MLC_NUMBER(mlc_training, validation_fraction, "0", "[0, 1)",
                "The share of each class, or of all rows, to hold out for validation."),
