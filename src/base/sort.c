@@ -72,8 +72,7 @@ __attribute__((noinline)) static size_t distribute(items run, size_t count, digi
     return longest;
 }
 
-/* Brings each key to within SHORT_RUN of its place. Each level takes five or more of the 64 bits.
- */
+/* Brings each key to within SHORT_RUN of its place. A level takes five or more of the 64 bits. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void sort_roughly(items run, size_t count, uint64_t *scratch) {
     const digits base = choose_digits(run.keys, count);

@@ -55,15 +55,20 @@ void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
     }
 }
 
+void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
+                       size_t rows, size_t columns) {
+    mlc_loops_for(to)->gather(target,
+                              &(mlc_gather){source.data, mlc_real_type(from),
+                                            (ptrdiff_t)source.stride, 1, NULL, rows, columns});
+}
+
 void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_block source,
                      mlc_precision precision) {
     const size_t width = mlc_array_row_shape(array).size;
     const mlc_precision wanted = array->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
     mlc_block target;
     if (mlc_array_borrow(&target, array, (mlc_picks){NULL, first, count}, wanted)) {
-        mlc_loops_for(wanted)->gather(target, &(mlc_gather){source.data, mlc_real_type(precision),
-                                                            (ptrdiff_t)source.stride, 1, NULL,
-                                                            count, width});
+        mlc_block_convert(target, wanted, source, precision, count, width);
         return;
     }
     for (size_t i = 0; i < count; i++)

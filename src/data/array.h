@@ -62,6 +62,9 @@ bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
 void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
                     mlc_precision precision);
 
+void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
+                       size_t rows, size_t columns);
+
 /* Writes rows [first, first + count) of an array of floats. */
 void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_block source,
                      mlc_precision precision);

@@ -85,8 +85,8 @@ mlc_status mlc_rows_classify(mlc_rows *rows, const mlc_classes *classes, mlc_are
         const size_t row = mlc_rows_at(rows, i);
         int64_t label;
         MLC_TRY(read_label(&rows->data->y, "y", row, &label, error));
-        const size_t place = place_of(classes, label);
-        if (!is_at(classes, place, label))
+        const size_t place = mlc_classes_place(classes, label);
+        if (place == classes->count)
             return MLC_FAIL(error, MLC_ERROR_DATA,
                             "y is %lld at row %zu, which is not among the model's %zu classes; "
                             "mlc_dataset_set_classes can declare them all before the first fit",
@@ -146,20 +146,24 @@ static void balance(double *factors, const double *totals, size_t count, double 
         factors[place] = totals[place] > 0 ? sum / occurring / totals[place] : 1;
 }
 
+/* `factors` start as zeros. */
 static mlc_status read_factors(double *factors, const mlc_classes *classes, mlc_text list,
                                mlc_error *error) {
-    for (size_t place = 0; place < classes->count; place++)
-        factors[place] = 1;
     while (list.length) {
         int64_t label;
         double weight;
         MLC_TRY(next_pair(&list, &label, &weight, error));
-        const size_t place = place_of(classes, label);
-        if (!is_at(classes, place, label))
+        const size_t place = mlc_classes_place(classes, label);
+        if (place == classes->count)
             return MLC_FAIL(error, MLC_ERROR_OPTION,
                             "class_weight names %lld, which is not a class", (long long)label);
+        if (factors[place] > 0)
+            return MLC_FAIL(error, MLC_ERROR_OPTION, "class_weight names %lld twice",
+                            (long long)label);
         factors[place] = weight;
     }
+    for (size_t place = 0; place < classes->count; place++)
+        factors[place] = factors[place] > 0 ? factors[place] : 1;
     return MLC_OK;
 }
 

@@ -37,7 +37,9 @@ mlc_status mlc_dataset_new(mlc_dataset **dataset, const mlc_array *x, const mlc_
 /* It may be empty, as `indices` and `values` are when every value is zero. */
 static mlc_status check_vector(const mlc_array *array, const char *name, bool of_places,
                                mlc_error *error) {
-    if (!array || array->rank != 1 || array->shape[0] != 0)
+    if (!array)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s is NULL", name);
+    if (array->rank != 1 || array->shape[0] != 0)
         MLC_TRY(mlc_array_check(array, name, error));
     if (array->rank != 1 || (array->shape[0] > 1 && array->strides[0] != 1))
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s must be a contiguous vector", name);
@@ -119,6 +121,14 @@ mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dat
     }
     (*subset)->count = count;
     atomic_fetch_add(&made.parent->holders, 1);
+    return MLC_OK;
+}
+
+mlc_status mlc_dataset_pick(mlc_dataset **subset, const mlc_dataset *dataset, mlc_picks picks,
+                            mlc_error *error) {
+    MLC_TRY(mlc_dataset_begin_subset(subset, dataset, picks.count, error));
+    for (size_t i = 0; i < picks.count; i++)
+        (*subset)->index[i] = mlc_pick(picks, i);
     return MLC_OK;
 }
 

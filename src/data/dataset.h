@@ -25,10 +25,13 @@ struct mlc_dataset {
     atomic_size_t holders; /* the user and its subsets */
 };
 
-/* A subset with room for `count` rows in its index, which the caller fills with rows of the arrays.
- */
+/* A subset whose index has room for `count` rows of the arrays, for the caller to fill. */
 mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dataset, size_t count,
                                     mlc_error *error);
+
+/* The subset of these rows of the arrays. */
+mlc_status mlc_dataset_pick(mlc_dataset **subset, const mlc_dataset *dataset, mlc_picks picks,
+                            mlc_error *error);
 
 /* Fails for NULL, and for a stream. `purpose` completes "a stream cannot be ...". */
 mlc_status mlc_dataset_require_memory(const mlc_dataset *dataset, const char *purpose,

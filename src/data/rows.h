@@ -104,6 +104,9 @@ bool mlc_rows_next(const mlc_rows *rows, mlc_rows **chunk);
 /* The first failure in any pass. */
 mlc_status mlc_rows_status(const mlc_rows *rows, mlc_error *error);
 
+/* The bytes that x takes for these rows; of a sparse subset, at the mean of all rows. */
+size_t mlc_rows_bytes(const mlc_rows *rows);
+
 /* Memory that lasts as long as the present chunk of a stream; for other rows, `otherwise`. */
 mlc_arena *mlc_rows_arena(const mlc_rows *rows, mlc_arena *otherwise);
 

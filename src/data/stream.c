@@ -8,8 +8,8 @@ struct mlc_stream {
     mlc_float_mode *host;
     mlc_preparation preparations[MOST_PREPARATIONS];
     size_t preparation_count;
-    mlc_dataset outline; /* the first chunk's shapes and types */
-    size_t length;       /* the rows in a pass, once known */
+    mlc_dataset outline;  /* the first chunk's shapes and types */
+    size_t length, bytes; /* the rows in a pass, and the size of their x, once known */
 
     /* The pass under way. */
     int64_t next;
@@ -122,8 +122,10 @@ mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode
     self->data = data;
     self->host = host;
     rows->data = &self->outline;
-    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
         rows->total_weight += chunk->total_weight;
+        self->bytes += mlc_rows_bytes(chunk);
+    }
     MLC_TRY(mlc_rows_status(rows, error));
     rows->count = self->length = self->seen;
     return self->outline.shape.size ? mlc_rows_check_weight(rows, error)
@@ -133,6 +135,16 @@ mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode
 void mlc_rows_close(mlc_rows *rows) {
     if (rows->stream)
         let_go(rows->stream);
+}
+
+size_t mlc_rows_bytes(const mlc_rows *rows) {
+    if (rows->stream)
+        return rows->stream->bytes;
+    const mlc_source *x = &rows->data->x;
+    if (!mlc_source_is_sparse(x))
+        return mlc_product(rows->count, x->columns * mlc_type_size((mlc_type)x->dense.type));
+    const size_t entry = mlc_type_size(x->sparse.type) + (x->sparse.indices_are_long ? 8 : 4);
+    return mlc_product(rows->count, x->sparse.size * entry / rows->data->rows);
 }
 
 mlc_arena *mlc_rows_arena(const mlc_rows *rows, mlc_arena *otherwise) {

@@ -81,8 +81,15 @@ typedef struct {
     size_t size, no, yes;
 } ranking;
 
+/* One-hot rows have been checked by then, and only the question's own column is read. */
 static mlc_status read_answers(bool *answers, mlc_comparison *comparison, size_t question,
                                mlc_error *error) {
+    if (comparison->is_one_hot) {
+        const double *marks = mlc_pairs_values(comparison, MLC_TRUTH, question);
+        for (size_t i = 0; i < comparison->batch.count; i++)
+            answers[i] = marks[i] == 1;
+        return MLC_OK;
+    }
     const bool is_target = comparison->targets > 1;
     const int64_t *labels, yes = is_target ? 1 : comparison->classes.labels[question];
     MLC_TRY(mlc_pairs_labels(&labels, comparison, MLC_TRUTH, is_target ? question : 0, error));
@@ -147,7 +154,7 @@ static double area_of(const ranking *rows) {
     return fmin(mlc_total_of(area) / all_yes, 1);
 }
 
-/* Adds the true labels that were not listed to the classes. */
+/* Checks the true labels, and adds those that were not listed to the classes. */
 static mlc_status find_strangers(mlc_comparison *comparison, mlc_error *error) {
     const uint32_t *places;
     for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);)

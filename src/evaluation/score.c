@@ -2,8 +2,6 @@
 #include "evaluation/metric.h"
 #include "models/targets.h"
 
-#include <string.h>
-
 static const char *default_for(const mlc_loss *loss, bool is_autoencoder) {
     return is_autoencoder || loss->meaning == MLC_CLUSTERS ? "loss"
            : loss->meaning == MLC_QUANTITIES               ? "r2"
@@ -78,11 +76,9 @@ static mlc_status find_present(mlc_dataset **present, const mlc_dataset *data, m
                                mlc_error *error) {
     mlc_rows rows;
     MLC_TRY(mlc_rows_present(&rows, data, arena, error));
-    if (rows.count == data->count)
-        return MLC_OK;
-    MLC_TRY(mlc_dataset_begin_subset(present, data, rows.count, error));
-    memcpy((*present)->index, rows.index, rows.count * sizeof *rows.index);
-    return MLC_OK;
+    return rows.count == data->count
+               ? MLC_OK
+               : mlc_dataset_pick(present, data, mlc_rows_range(&rows, 0, rows.count), error);
 }
 
 static mlc_status predict_and_compare(double *score, const mlc_scorer *scorer,

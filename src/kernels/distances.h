@@ -1,5 +1,4 @@
-/* Squared distances from rows to centres, each with a small relative error wherever the points lie.
- */
+/* Squared distances from rows to centres, with a small relative error wherever the points lie. */
 #pragma once
 
 #include "base/size.h"

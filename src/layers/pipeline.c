@@ -49,7 +49,7 @@ static mlc_status plan_step(mlc_transform *step, size_t columns, mlc_arena *aren
         if (!values)
             return MLC_OUT_OF_MEMORY(error, "the transforms");
         for (size_t i = 0; i < length; i++)
-            values[i] = old ? old[i] : type->statistics[t].initial;
+            values[i] = old ? old[i] : step->is_learnt ? step->preset : type->statistics[t].initial;
         if (!old)
             mlc_format(step->tensors[t].name, MLC_TENSOR_NAME_SIZE, "%s.%s", step->name,
                        type->statistics[t].name);
@@ -134,13 +134,6 @@ mlc_table mlc_route_follow(const mlc_route *route, mlc_block end, const mlc_sour
     return table;
 }
 
-void mlc_table_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
-                       mlc_table size) {
-    mlc_loops_for(to)->gather(target, &(mlc_gather){source.data, mlc_real_type(from),
-                                                    (ptrdiff_t)source.stride, 1, NULL, size.rows,
-                                                    size.columns});
-}
-
 /* ---- Reading and writing ---- */
 
 size_t mlc_pipeline_scratch(const mlc_pipeline *pipeline) {
@@ -187,7 +180,8 @@ void mlc_pipeline_read(const mlc_pipeline *pipeline, mlc_direction direction, ml
                                     ? mlc_route_follow(&route, end, source, some, scratch)
                                     : read_inverted(&route, direction, end, source, some, scratch);
         if (!end.data)
-            mlc_table_convert(rows, precision, table.values, MLC_FLOAT64, table);
+            mlc_block_convert(rows, precision, table.values, MLC_FLOAT64, table.rows,
+                              table.columns);
     }
 }
 
@@ -202,8 +196,8 @@ void mlc_pipeline_write(const mlc_pipeline *pipeline, mlc_direction direction,
     for (size_t i = 0; i < count; i += route.rows) {
         const mlc_table table = {
             {scratch, pipeline->width}, mlc_min(route.rows, count - i), pipeline->width};
-        mlc_table_convert(table.values, MLC_FLOAT64, mlc_block_from(source, i, precision),
-                          precision, table);
+        mlc_block_convert(table.values, MLC_FLOAT64, mlc_block_from(source, i, precision),
+                          precision, table.rows, table.columns);
         invert(&route, direction, table);
         mlc_array_write(array, first + i, table.rows, table.values, MLC_FLOAT64);
     }
@@ -238,8 +232,8 @@ void mlc_pipeline_pull_back(const mlc_pipeline *pipeline, const mlc_array *array
     for (size_t i = 0; i < count; i += route.rows) {
         const mlc_picks picks = {NULL, i, mlc_min(route.rows, count - i)};
         mlc_table table = {{spare, pipeline->width}, picks.count, pipeline->width};
-        mlc_table_convert(table.values, MLC_FLOAT64, mlc_block_from(gradient, i, precision),
-                          precision, table);
+        mlc_block_convert(table.values, MLC_FLOAT64, mlc_block_from(gradient, i, precision),
+                          precision, table.rows, table.columns);
         table = pull_back_chunk(route, table, inputs, picks, scratch, spare);
         mlc_array_write(array, i, table.rows, table.values, MLC_FLOAT64);
     }

@@ -32,6 +32,10 @@ bool mlc_pipeline_takes_missing(const mlc_pipeline *pipeline);
 mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
                               size_t threads, mlc_arena *arena, mlc_error *error);
 
+/* Fails if any of these rows overflows on its way through a learnt pipeline. */
+mlc_status mlc_pipeline_check(const mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
+                              size_t threads, mlc_error *error);
+
 /* The means, and after them the deviations, of the columns that come out of a learnt pipeline. A
  * constant column has deviation 1. */
 mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,

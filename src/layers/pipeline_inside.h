@@ -28,7 +28,3 @@ mlc_route mlc_route_through(const mlc_pipeline *pipeline, size_t count);
  * the two buffers of `scratch`, or without any steps perhaps in the source. */
 mlc_table mlc_route_follow(const mlc_route *route, mlc_block end, const mlc_source *source,
                            mlc_picks picks, double *scratch);
-
-/* Copies as many rows and columns as `size` has. */
-void mlc_table_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
-                       mlc_table size);

@@ -6,9 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-/* PART_SIZE values repay a thread. A step may always copy SMALL_ROOM bytes of columns, and
- * UNMEASURED_ROOM of rows that are not one dense array. */
-enum { PART_SIZE = 1 << 16, SMALL_ROOM = 1 << 18, UNMEASURED_ROOM = 1 << 27 };
+/* PART_SIZE values repay a thread. A step may copy half as many bytes as x has: always SMALL_ROOM,
+ * and no more than STREAM_ROOM of a stream, which may be larger than memory. */
+enum { PART_SIZE = 1 << 16, SMALL_ROOM = 1 << 18, STREAM_ROOM = 1 << 27 };
 
 typedef struct {
     mlc_teaching teaching; /* first, so that mlc_teaching_pass can find the rest */
@@ -20,14 +20,6 @@ typedef struct {
     mlc_block end;           /* if it has data, [rows][width] for what comes out */
 } course;
 
-static size_t room_for(const mlc_rows *rows, mlc_half which) {
-    const mlc_source source = mlc_rows_source(rows, which);
-    if (rows->stream || mlc_source_is_sparse(&source))
-        return UNMEASURED_ROOM;
-    const size_t row_bytes = source.columns * mlc_type_size((mlc_type)source.dense.type);
-    return mlc_max(mlc_product(rows->count, row_bytes) / 2, SMALL_ROOM);
-}
-
 static course course_through(const mlc_pipeline *pipeline, size_t count, const mlc_rows *rows,
                              mlc_half which, size_t threads) {
     const mlc_route route = mlc_route_through(pipeline, count);
@@ -35,7 +27,8 @@ static course course_through(const mlc_pipeline *pipeline, size_t count, const m
     return (course){.teaching = {.rows = rows->count,
                                  .parts = mlc_clamp(work / PART_SIZE, 1, threads),
                                  .is_weighted = rows->weights || rows->stream,
-                                 .room = room_for(rows, which)},
+                                 .room = mlc_clamp(mlc_rows_bytes(rows) / 2, SMALL_ROOM,
+                                                   rows->stream ? STREAM_ROOM : SIZE_MAX)},
                     .route = route,
                     .rows = rows,
                     .which = which,
@@ -59,8 +52,8 @@ typedef struct {
 static size_t find_overflow(mlc_table table, mlc_precision precision, void *spare) {
     const void *values = table.values.data;
     if (precision != MLC_FLOAT64 || table.values.stride != table.columns) {
-        mlc_table_convert((mlc_block){spare, table.columns}, precision, table.values, MLC_FLOAT64,
-                          table);
+        mlc_block_convert((mlc_block){spare, table.columns}, precision, table.values, MLC_FLOAT64,
+                          table.rows, table.columns);
         values = spare;
     }
     const size_t size = table.rows * table.columns;
@@ -172,9 +165,11 @@ static void screen(void *context, const mlc_excerpt *excerpt) {
         job->doubts[excerpt->part] = true;
 }
 
-/* Fails if a row overflows. The last step is run only if its inputs leave a doubt. */
-static mlc_status check_results(const mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
-                                size_t threads, mlc_error *error) {
+/* The last step is run only if its inputs leave a doubt. */
+mlc_status mlc_pipeline_check(const mlc_pipeline *pipeline, const mlc_rows *rows, mlc_half which,
+                              size_t threads, mlc_error *error) {
+    if (!pipeline->count)
+        return MLC_OK;
     screening job = {.step = &pipeline->steps[pipeline->count - 1],
                      .limit = (pipeline->feeds_float32 ? FLT_MAX : DBL_MAX) / 2};
     if (job.step->type->largest_result) {
@@ -210,9 +205,9 @@ mlc_status mlc_pipeline_learn(mlc_pipeline *pipeline, const mlc_rows *rows, mlc_
         else if (values == SMALL && step->type->fills_missing)
             values = FINITE;
     }
-    if (!pipeline->count || values >= (pipeline->feeds_float32 ? SMALL : FINITE))
+    if (values >= (pipeline->feeds_float32 ? SMALL : FINITE))
         return MLC_OK;
-    return check_results(pipeline, rows, which, threads, error);
+    return mlc_pipeline_check(pipeline, rows, which, threads, error);
 }
 
 mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,

@@ -30,8 +30,8 @@ typedef struct {
     const mlc_transform_type *type;
     char name[MLC_NAME_SIZE];
     mlc_settings settings;
-    char
-        selection[MLC_SELECTION_SIZE]; /* a list of columns, which the settings could only borrow */
+    char selection[MLC_SELECTION_SIZE]; /* a list of columns, which settings could only borrow */
+    double preset; /* if its options leave nothing to learn, what its tensors hold */
 
     size_t columns, width; /* of the rows that go in and come out; 0 while unknown */
     struct {

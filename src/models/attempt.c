@@ -1,8 +1,6 @@
 /* Preparing a fit. */
 #include "models/attempt.h"
 
-#include "models/targets.h"
-
 /* Transforms freeze after the first partial fit, so it must show them something. */
 enum { FEWEST_ROWS_TO_LEARN_FROM = 10 };
 
@@ -29,7 +27,7 @@ void mlc_attempt_end(mlc_attempt *attempt) {
 }
 
 /* Chooses the learner to train: a new one, or for a partial fit the model's own. That is copied if
- * a failure could leave it half changed. */
+ * a failure could leave it half changed: by its first targets, by priming, or by a solver. */
 static mlc_status choose_learner(mlc_attempt *self, mlc_reading *reading, mlc_error *error) {
     const mlc_model *model = self->model;
     mlc_learner *old = self->fit.learner = self->fit.is_partial ? model->learner : NULL;
@@ -39,7 +37,7 @@ static mlc_status choose_learner(mlc_attempt *self, mlc_reading *reading, mlc_er
             criterion.loss = NULL;
         MLC_TRY(mlc_targets_read(reading, model, criterion, &self->rows, self->fit.is_partial,
                                  &self->arena, error));
-    } else if (!self->fit.training->solver) {
+    } else if (!self->fit.training->solver && !mlc_learner_is_new(old)) {
         return MLC_OK;
     }
     const mlc_status status =
@@ -83,17 +81,38 @@ static mlc_status learn_transforms(mlc_attempt *self, mlc_error *error) {
                               &self->fit.learner->arena, error);
 }
 
-static mlc_status open_validation(mlc_attempt *self, const mlc_dataset *data, mlc_error *error) {
-    MLC_TRY(mlc_rows_open(&self->validation, data, &self->host, &self->arena, error));
-    return mlc_model_guard_rows(self->model, self->fit.learner, &self->validation, &self->arena,
-                                error);
+/* `data` is NULL for rows that were held out, whose inputs have been checked with the others. */
+static mlc_status prepare_validation(mlc_attempt *self, const mlc_dataset *data, mlc_error *error) {
+    const mlc_learner *learner = self->fit.learner;
+    const size_t threads = mlc_model_threads(self->model);
+    mlc_rows *rows = &self->validation;
+    self->fit.validation = rows;
+    if (data) {
+        MLC_TRY(mlc_rows_open(rows, data, &self->host, &self->arena, error));
+        MLC_TRY(mlc_learner_guard_inputs(learner, rows, threads, &self->arena, error));
+    }
+    MLC_TRY(mlc_targets_guard(rows, learner, threads, &self->arena, error));
+    MLC_TRY(mlc_pipeline_check(&learner->inputs, rows, MLC_X, threads, error));
+    return mlc_pipeline_check(&learner->targets, rows, MLC_Y, threads, error);
+}
+
+mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, mlc_error *error) {
+    const mlc_model *model = attempt->model;
+    const size_t threads = mlc_model_threads(model);
+    mlc_learner *learner = attempt->fit.learner;
+    if (!learner->graph.layers)
+        MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
+    if (!learner->has_seen_targets)
+        MLC_TRY(mlc_targets_bind(learner, model, reading, error));
+    learner->has_seen_targets = true;
+    MLC_TRY(mlc_targets_guard(&attempt->rows, learner, threads, &attempt->arena, error));
+    return mlc_pipeline_learn(&learner->targets, &attempt->rows, MLC_Y, threads, &learner->arena,
+                              error);
 }
 
 mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
                                const mlc_dataset *validation, mlc_error *error) {
-    const mlc_model *model = attempt->model;
     const mlc_training *training = attempt->fit.training;
-    const size_t threads = mlc_model_threads(model);
     mlc_arena *arena = &attempt->arena;
     mlc_rows *rows = &attempt->rows;
     mlc_reading reading = {0};
@@ -103,20 +122,9 @@ mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
     if (training->validation_fraction > 0 && !attempt->fit.is_partial)
         MLC_TRY(hold_out(attempt, &reading.classes, error));
     MLC_TRY(learn_transforms(attempt, error));
-
-    mlc_learner *learner = attempt->fit.learner;
-    if (!learner->graph.layers)
-        MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
-    if (!learner->has_seen_targets)
-        MLC_TRY(mlc_targets_bind(learner, model, reading, error));
-    learner->has_seen_targets = true;
-    MLC_TRY(mlc_targets_guard(rows, learner, threads, arena, error));
-    if (validation)
-        MLC_TRY(mlc_error_at(open_validation(attempt, validation, error), error, "validation"));
-    else if (attempt->validation.count)
-        MLC_TRY(mlc_targets_guard(&attempt->validation, learner, threads, arena, error));
-    attempt->fit.validation = attempt->validation.count ? &attempt->validation : NULL;
-
-    MLC_TRY(mlc_pipeline_learn(&learner->targets, rows, MLC_Y, threads, &learner->arena, error));
-    return mlc_rows_weigh_classes(rows, &learner->classes, training->class_weight, arena, error);
+    MLC_TRY(mlc_attempt_take_targets(attempt, reading, error));
+    if (validation || attempt->validation.count)
+        MLC_TRY(mlc_error_at(prepare_validation(attempt, validation, error), error, "validation"));
+    return mlc_rows_weigh_classes(rows, &attempt->fit.learner->classes, training->class_weight,
+                                  arena, error);
 }

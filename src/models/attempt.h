@@ -1,8 +1,7 @@
-/* A fit as it is prepared: its rows checked and classified, and a learner beside the model's own.
- */
+/* A fit as it is prepared: its checked and classified rows, and the learner that it trains. */
 #pragma once
 
-#include "models/model.h"
+#include "models/targets.h"
 
 typedef struct {
     const mlc_model *model;
@@ -19,6 +18,10 @@ void mlc_attempt_begin(mlc_attempt *attempt, const mlc_model *model, bool partia
 /* Fills in fit.learner, with its transforms learnt, and fit.rows and fit.validation. */
 mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
                                const mlc_dataset *validation, mlc_error *error);
+
+/* The part of that which follows the transforms: gives fit.learner its layers and its loss, unless
+ * it has seen targets before, and checks and scales those of the rows. */
+mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, mlc_error *error);
 
 /* Frees all that it still holds. */
 void mlc_attempt_end(mlc_attempt *attempt);

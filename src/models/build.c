@@ -1,6 +1,5 @@
 /* Turning a model's description into a learner with fresh weights. */
 #include "models/attempt.h"
-#include "models/targets.h"
 
 /* The one layer of a kind that takes no others. Its tensors go by their own short names. */
 static mlc_status plan_single_layer(mlc_learner *self, const mlc_model *model, mlc_shape input,
@@ -91,7 +90,7 @@ static mlc_status build_for(mlc_attempt *attempt, const mlc_dataset *data, mlc_e
     mlc_rows *rows = &attempt->rows;
     MLC_TRY(mlc_rows_open(rows, data, &attempt->host, &attempt->arena, error));
     MLC_TRY(mlc_model_begin_learner(&attempt->fresh, model, rows->data->shape, error));
-    mlc_learner *learner = attempt->fresh;
+    mlc_learner *learner = attempt->fit.learner = attempt->fresh;
     MLC_TRY(mlc_learner_guard_inputs(learner, rows, threads, &attempt->arena, error));
     MLC_TRY(mlc_pipeline_learn(&learner->inputs, rows, MLC_X, threads, &learner->arena, error));
     if (!rows->data->targets)
@@ -100,11 +99,7 @@ static mlc_status build_for(mlc_attempt *attempt, const mlc_dataset *data, mlc_e
     mlc_reading reading;
     MLC_TRY(mlc_targets_read(&reading, model, model->settings.criterion, rows, true,
                              &attempt->arena, error));
-    MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
-    MLC_TRY(mlc_targets_bind(learner, model, reading, error));
-    learner->has_seen_targets = true;
-    MLC_TRY(mlc_targets_guard(rows, learner, threads, &attempt->arena, error));
-    return mlc_pipeline_learn(&learner->targets, rows, MLC_Y, threads, &learner->arena, error);
+    return mlc_attempt_take_targets(attempt, reading, error);
 }
 
 static mlc_status conclude(mlc_model *model, mlc_attempt *attempt, mlc_status status) {

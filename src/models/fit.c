@@ -136,7 +136,7 @@ static mlc_status run(mlc_model *model, mlc_attempt *attempt, const mlc_dataset 
     MLC_TRY(check_options(model, fit->is_partial, validation, error));
     MLC_TRY(mlc_attempt_prepare(attempt, data, validation, error));
     if (model->kind->prime && fit->training->method == MLC_BY_DESCENT &&
-        (!fit->is_partial || !model->learner))
+        mlc_learner_is_new(fit->learner))
         MLC_TRY(model->kind->prime(fit, error));
     MLC_TRY(prepare_engines(model, attempt, error));
     MLC_TRY(try_out(model, attempt, error));

@@ -1,15 +1,12 @@
 /* Split-conformal prediction intervals (Papadopoulos et al., 2002). Among n calibration rows and
  * one new row from the same source, the new row's error is as likely to hold any rank. So the
- * ceil(coverage (n + 1))-th smallest of the n absolute errors bounds it with that chance or more.
+ * ceil(coverage (n + 1))-th smallest of the n absolute errors bounds it with at least that chance.
  */
 #include "base/sort.h"
 #include "kernels/lapack.h"
 #include "models/targets.h"
 
 #include <math.h>
-
-/* For each output the calibration holds the errors, ascending, and then their ranks: the weight of
- * the rows up to and including each. */
 
 static mlc_status require_regressor(const mlc_model *model, mlc_error *error) {
     MLC_TRY(mlc_model_check_built(model, error));
@@ -23,9 +20,7 @@ static mlc_status require_regressor(const mlc_model *model, mlc_error *error) {
 static mlc_status predict_rows(const mlc_model *model, const mlc_rows *rows, double *predictions,
                                mlc_error *error) {
     mlc_dataset *present;
-    MLC_TRY(mlc_dataset_begin_subset(&present, rows->data, rows->count, error));
-    for (size_t i = 0; i < rows->count; i++)
-        present->index[i] = mlc_rows_at(rows, i);
+    MLC_TRY(mlc_dataset_pick(&present, rows->data, mlc_rows_range(rows, 0, rows->count), error));
     const mlc_array output =
         mlc_matrix_f64(predictions, (int64_t)rows->count, (int64_t)rows->data->targets);
     const mlc_status status = mlc_model_predict(model, present, &output, error);
@@ -33,6 +28,8 @@ static mlc_status predict_rows(const mlc_model *model, const mlc_rows *rows, dou
     return status;
 }
 
+/* For each output the calibration holds the errors, ascending, and then their ranks: the weight of
+ * the rows up to and including each. */
 static mlc_status calibrate(mlc_model *model, const mlc_dataset *data, mlc_arena *arena,
                             mlc_error *error) {
     mlc_rows rows;

@@ -56,10 +56,9 @@ static mlc_status copy_given(const mlc_clustering *self, mlc_error *error) {
                         "init=given, but the model's centres are [%zu, %zu] and this fit needs "
                         "[%zu, %zu]",
                         given->rows, given->columns, centres->count, centres->width);
-    mlc_loops_for(self->precision)
-        ->gather(centres->values, &(mlc_gather){graph->values, mlc_real_type(graph->precision),
-                                                (ptrdiff_t)given->padded_columns, 1, NULL,
-                                                given->rows, given->columns});
+    mlc_block_convert(centres->values, self->precision,
+                      (mlc_block){graph->values, given->padded_columns}, graph->precision,
+                      given->rows, given->columns);
     return MLC_OK;
 }
 

@@ -115,6 +115,7 @@ static mlc_status plan_scaling(mlc_learner *learner, const mlc_model *model, mlc
         if (learner->inputs.steps[i].type->scales_targets)
             learner->targets = (mlc_pipeline){
                 .steps = {{.type = mlc_standardize(), .name = "targets"}}, .count = 1};
+    learner->targets.feeds_float32 = learner->precision == MLC_FLOAT32;
     return mlc_pipeline_plan(&learner->targets, mlc_graph_outputs(&learner->graph), &learner->arena,
                              error);
 }

@@ -153,7 +153,6 @@ static mlc_status copy_in(const entry *to, const mlc_array *values, mlc_error *e
         for (size_t j = 0; j < tensor->columns; j++)
             mlc_real_set(to->values, mlc_tensor_place(tensor, i, j), to->precision,
                          mlc_array_get(values, i, j));
-
     return MLC_OK;
 }
 
@@ -165,6 +164,7 @@ static void trust(mlc_learner *learner, const entry *given) {
         given->transform->is_learnt = true;
         return;
     }
+    learner->weights_were_given = true;
     learner->state_was_given |= given->tensor.role == MLC_STATE;
     for (size_t i = 0; i < learner->inputs.count; i++)
         learner->inputs.steps[i].is_learnt = true;

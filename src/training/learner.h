@@ -30,11 +30,12 @@ typedef struct {
     mlc_store stores[MLC_STORES];
 
     mlc_criterion criterion;
-    mlc_classes classes;   /* none for quantities, or for several yes/no targets */
-    bool is_autoencoder;   /* its targets are its transformed inputs */
-    bool loss_is_open;     /* built with loss=auto, and no targets seen yet */
-    bool has_seen_targets; /* otherwise the classes are only presumed */
-    bool state_was_given;  /* the user has set a layer's running statistics */
+    mlc_classes classes;     /* none for quantities, or for several yes/no targets */
+    bool is_autoencoder;     /* its targets are its transformed inputs */
+    bool loss_is_open;       /* built with loss=auto, and no targets seen yet */
+    bool has_seen_targets;   /* otherwise the classes are only presumed */
+    bool weights_were_given; /* the user has set some tensor of a layer */
+    bool state_was_given;    /* the user has set a layer's running statistics */
 
     mlc_stepper stepper;
     uint64_t batches, epochs; /* in training, since the weights were initialised */
@@ -53,6 +54,11 @@ bool mlc_learner_ends_in_link(const mlc_learner *learner);
 /* The transforms whose inverse takes predicted quantities to the user's units. */
 static inline const mlc_pipeline *mlc_learner_output_scaling(const mlc_learner *learner) {
     return learner->is_autoencoder ? &learner->inputs : &learner->targets;
+}
+
+/* Whether its weights are still the initial ones. */
+static inline bool mlc_learner_is_new(const mlc_learner *learner) {
+    return learner->weight_seen == 0 && !learner->batches && !learner->weights_were_given;
 }
 
 static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {

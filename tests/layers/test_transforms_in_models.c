@@ -175,6 +175,57 @@ TEST(no_model_takes_a_row_that_overflows) {
     fails(mlc_model_forward(model, &row, 0, &output, &fault), MLC_ERROR_DATA, "overflows");
 }
 
+TEST(a_validation_row_that_overflows_is_named) {
+    double *x = normals(20), *y = normals(20);
+    const mlc_dataset *train = problem_of(normals(20), normals(20), 20, 1);
+    const mlc_dataset *validation = problem_of(x, y, 20, 1);
+    mlc_model *network = model_of("network", "epochs=1", "standardize; dense");
+    y[3] = 1e60;
+    fails(mlc_model_fit(network, train, validation, &fault), MLC_ERROR_DATA,
+          "validation: row 3 overflows float32, in column 0 of what comes out of targets");
+    x[7] = 1e200;
+    fails(mlc_model_fit(network, train, stream_of(validation, 20), &fault), MLC_ERROR_DATA,
+          "validation: row 7 of a chunk overflows float32");
+    fails(mlc_model_fit(model_of("linear", "", "polynomial"), train, validation, &fault),
+          MLC_ERROR_DATA, "validation: row 7 overflows float64");
+
+    /* Whichever side it falls on. */
+    mlc_model *holder =
+        model_of("network", "epochs=1 validation_fraction=0.5", "polynomial; dense");
+    for (int seed = 0; seed < 8; seed++) {
+        ok(mlc_model_set_number(holder, "seed", seed, &fault));
+        fails(mlc_model_fit(holder, problem_of(x, normals(20), 20, 1), NULL, &fault),
+              MLC_ERROR_DATA, "row 7 overflows");
+    }
+}
+
+TEST(a_constant_fills_gaps_without_learning) {
+    mlc_model *model = model_of("linear", "", "impute strategy=constant value=5");
+    ok(mlc_model_build(model, 1, &(int64_t){1}, &fault));
+    near(*transformed(model, rows_of(&(double){NAN}, 1, 1)), 5, 0);
+    ok(mlc_model_partial_fit(model_of("network", "", "impute strategy=constant; dense"),
+                             problem_of(normals(1), normals(1), 1, 1), &fault));
+}
+
+TEST(building_for_the_rows_first_does_not_change_a_partial_fit) {
+    double *x = normals(60), *y = normals(30);
+    for (size_t i = 0; i < 30; i++) {
+        x[2 * i] *= 1000;
+        y[i] = x[2 * i] > 0 ? 500 : 100;
+    }
+    const mlc_dataset *data = problem_of(x, y, 30, 2);
+    const char *const cases[][2] = {{"adaline", ""}, {"linear", "optimizer=adam"}};
+    for (size_t c = 0; c < COUNT(cases); c++) {
+        mlc_model *plain = model_of(cases[c][0], cases[c][1], "impute"), *built = clone_of(plain);
+        ok(mlc_model_build_for(built, data, &fault));
+        for (int turn = 0; turn < 2; turn++) {
+            ok(mlc_model_partial_fit(plain, data, &fault));
+            ok(mlc_model_partial_fit(built, data, &fault));
+        }
+        assert_true(same_bits(plain, built));
+    }
+}
+
 TEST(a_polynomial_has_nothing_to_learn_from_a_first_partial_fit) {
     ok(mlc_model_partial_fit(model_of("network", "", "polynomial; dense"),
                              problem_of(normals(1), normals(1), 1, 1), &fault));
@@ -189,6 +240,9 @@ int main(void) {
         TIDY(input_gradients_go_back_through_every_transform),
         TIDY(an_autoencoder_undoes_the_steps_after_the_last_that_expands),
         TIDY(no_model_takes_a_row_that_overflows),
+        TIDY(a_validation_row_that_overflows_is_named),
+        TIDY(a_constant_fills_gaps_without_learning),
+        TIDY(building_for_the_rows_first_does_not_change_a_partial_fit),
         TIDY(a_polynomial_has_nothing_to_learn_from_a_first_partial_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-static atomic_size_t calls, bytes, failing_call;
+static atomic_size_t calls, bytes, largest, failing_call;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 void *__real_calloc(size_t count, size_t size);
@@ -12,6 +12,8 @@ void *__real_malloc(size_t size);
 
 void *__wrap_calloc(size_t count, size_t size) {
     bytes += count * size;
+    if (count * size > largest)
+        largest = count * size;
     return ++calls == failing_call ? NULL : __real_calloc(count, size);
 }
 
@@ -87,18 +89,35 @@ TEST(memory_does_not_grow_with_the_batch) {
     assert_int_equal(taken[1], taken[0]);
 }
 
-static mlc_status whole_life(const char *kind, const char *options, const mlc_dataset *data,
-                             const mlc_array *output) {
+typedef struct {
+    const char *kind, *options, *step;
+    bool goes_on; /* by a partial fit */
+} life;
+
+/* The calls that only a regressor answers. */
+static bool regress(mlc_model *model, const mlc_dataset *data, const mlc_array *output) {
+    double upper[30];
+    const mlc_array bound = mlc_vector_f64(upper, 30);
+    return mlc_model_coefficients(model, NULL, NULL, &fault) ||
+           mlc_model_calibrate(model, data, &fault) ||
+           mlc_model_predict_interval(model, data, 0.9, output, &bound, &fault);
+}
+
+static mlc_status whole_life(const life *how, const mlc_dataset *data, const mlc_array *output) {
     mlc_model *model = NULL, *clone = NULL;
     char *report = NULL;
-    const bool layered = strcmp(kind, "network") == 0;
-    const bool failed = mlc_model_new(&model, kind, options, &fault) ||
-                        mlc_model_add(model, "standardize", "", &fault) ||
+    double score;
+    const bool layered = strcmp(how->kind, "network") == 0;
+    const bool failed = mlc_model_new(&model, how->kind, how->options, &fault) ||
+                        (how->step && mlc_model_add(model, how->step, "", &fault)) ||
                         (layered && mlc_model_add(model, "dense", "", &fault)) ||
-                        mlc_model_fit(model, data, NULL, &fault) ||
+                        mlc_model_fit(model, data, layered ? NULL : data, &fault) ||
                         mlc_model_clone(&clone, model, &fault) ||
-                        (layered && mlc_model_partial_fit(clone, data, &fault)) ||
+                        (how->goes_on && mlc_model_partial_fit(clone, data, &fault)) ||
                         mlc_model_predict(clone, data, output, &fault) ||
+                        mlc_model_row_losses(clone, data, output, &fault) ||
+                        mlc_model_score(clone, data, NULL, &score, &fault) ||
+                        (strcmp(how->kind, "linear") == 0 && regress(clone, data, output)) ||
                         mlc_model_report_json(clone, &report, &fault);
     mlc_free(report);
     mlc_model_free(clone);
@@ -107,20 +126,36 @@ static mlc_status whole_life(const char *kind, const char *options, const mlc_da
 }
 
 TEST(each_allocation_may_fail) {
-    double *y = normals(30);
-    for (size_t i = 0; i < 30; i++)
+    double *x = normals(60), *y = normals(30), *weights = normals(30);
+    for (size_t i = 0; i < 30; i++) {
+        x[2 * i] = fabs(x[2 * i]);
+        x[2 * i + 1] = (double)(i % 4);
         y[i] = (double)(i % 3);
-    const mlc_dataset *data = dataset_of(mlc_matrix_f64(normals(60), 30, 2), mlc_vector_f64(y, 30));
-    const mlc_array output = mlc_vector_f64(normals(30), 30);
-    const char *const cases[][2] = {{"linear", ""},
-                                    {"logistic", "class_weight=balanced"},
-                                    {"network", "epochs=2 validation_fraction=0.2 patience=1"}};
-    for (size_t c = 0; c < COUNT(cases); c++) {
+        weights[i] = (double)(i % 5);
+    }
+    const mlc_array targets = mlc_vector_f64(y, 30), output = mlc_vector_f64(normals(30), 30);
+    const mlc_dataset *forms[] = {dataset_of(mlc_matrix_f64(x, 30, 2), targets),
+                                  with_weights(sparse_of(x, 30, 2, targets), weights)};
+    static const life lives[] = {
+        {"linear", "", "standardize", false},
+        {"linear", "l1=1", NULL, false},
+        {"linear", "loss=quantile", NULL, false},
+        {"logistic", "class_weight=balanced", "standardize", false},
+        {"logistic", "l2=0 multiclass=one_vs_all", NULL, false},
+        {"perceptron", "epochs=2", NULL, true},
+        {"adaline", "epochs=2", NULL, true},
+        {"gaussian", "", "min_max", true},
+        {"gaussian", "covariance=separate", "one_hot", true},
+        {"naive_bayes", "", NULL, true},
+        {"naive_bayes", "distribution=multinomial class_weight=1:2", NULL, true},
+        {"kmeans", "clusters=3 restarts=2", NULL, true},
+        {"network", "epochs=2 validation_fraction=0.2 patience=1", "standardize", true}};
+    for (size_t c = 0; c < COUNT(lives) * 2; c++) {
         size_t turn = 1;
         for (bool reached = true; reached; turn++) {
             calls = 0;
             failing_call = turn;
-            const mlc_status status = whole_life(cases[c][0], cases[c][1], data, &output);
+            const mlc_status status = whole_life(&lives[c / 2], forms[c % 2], &output);
             reached = calls >= turn;
             failing_call = 0;
             fails(status, reached ? MLC_ERROR_MEMORY : MLC_OK, "out of memory");
@@ -145,6 +180,21 @@ TEST(each_allocation_of_the_transforms_may_fail) {
         failing_call = 0;
         fails(failed ? (mlc_status)fault.status : MLC_OK, reached ? MLC_ERROR_MEMORY : MLC_OK,
               "out of memory");
+    }
+}
+
+TEST(an_exact_median_copies_less_than_its_sparse_or_streamed_input) {
+    enum { ROWS = 4000, COLUMNS = 200, ENTRIES = ROWS * COLUMNS / 10 };
+    double *x = zeros(ROWS * COLUMNS, sizeof *x);
+    for (size_t i = 0; i < ENTRIES; i++)
+        x[10 * i + between(0, 9)] = normal();
+    const mlc_dataset *sparse = sparse_of(x, ROWS, COLUMNS, (mlc_array){0});
+    const mlc_dataset *forms[] = {sparse, stream_of(sparse, ROWS)};
+    for (size_t c = 0; c < 2; c++) {
+        mlc_model *model = model_of("linear", "threads=1", "impute strategy=median");
+        largest = 0;
+        ok(mlc_model_build_for(model, forms[c], &fault));
+        assert_true(largest < ENTRIES * (sizeof(double) + sizeof(int32_t)));
     }
 }
 
@@ -176,6 +226,7 @@ int main(void) {
         TIDY(memory_does_not_grow_with_the_batch),
         TIDY(each_allocation_may_fail),
         TIDY(each_allocation_of_the_transforms_may_fail),
+        TIDY(an_exact_median_copies_less_than_its_sparse_or_streamed_input),
         TIDY(a_fit_without_memory_leaves_the_model_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -129,6 +129,10 @@ void check_ways_to_fit(const char *kind, const char *options, bool counts) {
     all_near(probabilities_of(model, data), wanted, p.rows * 3, 1e-4);
     all_near(probabilities_of(model, sparse), wanted, p.rows * 3, 1e-4);
 
+    mlc_model *ambiguous = clone_of(model);
+    ok(mlc_model_set(ambiguous, "class_weight=1:4,1:2", &fault));
+    fails(mlc_model_fit(ambiguous, data, NULL, &fault), MLC_ERROR_OPTION, "names 1 twice");
+
     p.x[1234 * 19 + 18] = INFINITY;
     fails(mlc_model_fit(model, data, NULL, &fault), MLC_ERROR_DATA, "row 1234, column 18");
 }

@@ -20,24 +20,26 @@ static mlc_status configure(mlc_transform *step, mlc_options *given, mlc_error *
     static const char *const names[] = {"mean", "median", "most_frequent"};
     settings *own = (settings *)&step->settings;
     MLC_TRY(mlc_options_read(given, (const mlc_option[]){options[0], {0}}, own, error));
-    if (own->strategy == CONSTANT)
-        return mlc_options_read(given, options + 1, own, error);
-    mlc_options_pass_over(given, options + 1, "strategy", names[own->strategy]);
+    if (own->strategy != CONSTANT) {
+        mlc_options_pass_over(given, options + 1, "strategy", names[own->strategy]);
+        return MLC_OK;
+    }
+    MLC_TRY(mlc_options_read(given, options + 1, own, error));
+    step->preset = own->value;
+    step->is_learnt = true;
     return MLC_OK;
 }
 
 static mlc_status learn(mlc_transform *step, const mlc_teaching *teaching, mlc_error *error) {
-    const settings *own = (const settings *)&step->settings;
+    const int strategy = ((const settings *)&step->settings)->strategy;
     double *fill = step->tensors[0].values;
-    if (own->strategy == MEDIAN || own->strategy == MOST_FREQUENT)
+    if (strategy != MEAN)
         return mlc_find_typical(fill, teaching, step->columns,
-                                own->strategy == MEDIAN ? MLC_MEDIAN : MLC_MODE, error);
-    mlc_column_summary summary = {0};
-    if (own->strategy == MEAN)
-        MLC_TRY(MLC_VARIANT(mlc_summarize_columns)(&summary, teaching, step->columns, MLC_TO_MEAN,
-                                                   error));
-    for (size_t j = 0; j < step->columns; j++)
-        fill[j] = summary.mean ? summary.mean[j] : own->value;
+                                strategy == MEDIAN ? MLC_MEDIAN : MLC_MODE, error);
+    mlc_column_summary summary;
+    MLC_TRY(
+        MLC_VARIANT(mlc_summarize_columns)(&summary, teaching, step->columns, MLC_TO_MEAN, error));
+    memcpy(fill, summary.mean, step->columns * sizeof *fill);
     return MLC_OK;
 }
 

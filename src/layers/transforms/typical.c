@@ -1,5 +1,6 @@
 /* Exact weighted medians and modes. Both split a column around random pivots, in place, and follow
- * only the sides that can hold the answer. */
+ * only the sides that can hold the answer. Zeros are weighed instead of copied, so that sparse rows
+ * take little room, and are the first pivot. */
 #include "layers/transforms/typical.h"
 
 #include "base/pool.h"
@@ -7,7 +8,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 typedef struct {
     double *values, *weights; /* the second is NULL for all ones */
@@ -67,15 +67,24 @@ static split split_up(sample s, mlc_random *random) {
     return (split){below, s, pivot, weight_of(equal)};
 }
 
-static double median_of(sample s) {
+/* The values of `s`, of which none is zero, and zeros that weigh `weight`. */
+static split split_at_zero(sample s, double weight) {
+    const sample below = take_below(&s, 0);
+    return (split){below, s, 0, weight};
+}
+
+/* `s` and `zeros`, a weight, come of at most so many rows. */
+static double median_of(sample s, double zeros, size_t rows) {
     /* Weights such as 0.1 split evenly only up to the rounding of their sums. */
-    const double total = weight_of(s);
-    const double slack = s.weights ? fmin(DBL_EPSILON * (double)s.count * total,
-                                          least_of(s.weights, s.count, INFINITY) / 4)
-                                   : 0;
+    const double total = weight_of(s) + zeros;
+    const double slack = s.weights
+                             ? fmin(DBL_EPSILON * (double)rows * total,
+                                    least_of(s.weights, s.count, zeros > 0 ? zeros : INFINITY) / 4)
+                             : 0;
     double wanted = total / 2, next = INFINITY; /* the least value above those in s */
-    for (mlc_random random = {0};;) {
-        const split sides = split_up(s, &random);
+    mlc_random random = {0};
+    for (split sides = zeros > 0 ? split_at_zero(s, zeros) : split_up(s, &random);;
+         sides = split_up(s, &random)) {
         const double below = weight_of(sides.below);
         if (sides.below.count && below >= wanted - slack) {
             s = sides.below;
@@ -112,64 +121,129 @@ static void improve_mode(mode *best, sample s) {
     }
 }
 
-static double mode_of(sample s) {
-    mode best = {0};
+static double mode_of(sample s, double zeros) {
+    mode best = {.weight = zeros};
     improve_mode(&best, s);
     return best.value;
 }
 
-/* The columns that are copied in one pass. */
+/* What one thread meets of one column. */
 typedef struct {
-    size_t first, count, rows;
-    mlc_columns copy;    /* [rows][count] */
-    mlc_columns weights; /* [rows][1 + parts]: those of the rows, and each part's copy; or NULL */
+    double zeros;      /* their weight */
+    size_t others;     /* how many values are not zero */
+    size_t begin, end; /* where those are in the copy so far */
+} share;
+
+typedef struct {
+    const mlc_teaching *teaching;
+    size_t columns;
+    share *shares;   /* [parts][columns] */
+    mlc_range group; /* the columns that are copied in this pass */
+    sample copy;     /* column after column, and in each part after part */
     mlc_typical kind;
     double *results;
-} group;
+} census;
 
-static void copy_rows(void *context, const mlc_excerpt *excerpt) {
-    const group *job = context;
+static share *share_of(const census *job, size_t part, size_t column) {
+    return job->shares + part * job->columns + column;
+}
+
+static void count_rows(void *context, const mlc_excerpt *excerpt) {
     const mlc_table table = excerpt->table;
-    for (size_t j = 0; j < job->count; j++) {
-        double *column = mlc_entry(job->copy, excerpt->first, j);
-        for (size_t i = 0; i < table.rows; i++)
-            column[i] = mlc_table_row(table, i)[job->first + j];
+    share *shares = share_of(context, excerpt->part, 0);
+    for (size_t j = 0; j < table.columns; j++) {
+        share own = shares[j];
+        for (size_t i = 0; i < table.rows; i++) {
+            const bool is_zero = mlc_table_row(table, i)[j] == 0;
+            own.zeros += is_zero * excerpt->weights[i];
+            own.others += !is_zero;
+        }
+        shares[j] = own;
     }
-    if (job->weights.data)
-        memcpy(job->weights.data + excerpt->first, excerpt->weights, table.rows * sizeof(double));
+}
+
+/* A stream may bring other values than were counted, so each share is held to its room. */
+static void copy_rows(void *context, const mlc_excerpt *excerpt) {
+    const census *job = context;
+    const mlc_table table = excerpt->table;
+    for (size_t j = job->group.begin; j < job->group.end; j++) {
+        share *own = share_of(job, excerpt->part, j);
+        size_t place = own->end;
+        for (size_t i = 0, limit = own->begin + own->others; i < table.rows && place < limit; i++) {
+            const double value = job->copy.values[place] = mlc_table_row(table, i)[j];
+            if (job->copy.weights)
+                job->copy.weights[place] = excerpt->weights[i];
+            place += value != 0;
+        }
+        own->end = place;
+    }
+}
+
+/* The whole of a column. */
+static share total_of(const census *job, size_t column) {
+    share total = {.begin = share_of(job, 0, column)->begin};
+    for (size_t part = 0; part < job->teaching->parts; part++) {
+        total.zeros += share_of(job, part, column)->zeros;
+        total.others += share_of(job, part, column)->others;
+    }
+    return total;
 }
 
 static void settle_part(void *context, size_t part, size_t parts) {
-    const group *job = context;
-    const mlc_range range = mlc_cut(job->count, 1, part, parts);
-    for (size_t j = range.begin; j < range.end; j++) {
-        sample all = {mlc_entry(job->copy, 0, j), NULL, job->rows};
-        if (job->weights.data)
-            all.weights = memcpy(mlc_entry(job->weights, 0, 1 + part), job->weights.data,
-                                 job->rows * sizeof(double));
+    const census *job = context;
+    for (size_t j = job->group.begin + part; j < job->group.end; j += parts) {
+        const share total = total_of(job, j);
+        sample all = {job->copy.values + total.begin,
+                      job->copy.weights ? job->copy.weights + total.begin : NULL, total.others};
         const sample present = take_below(&all, INFINITY);
-        job->results[job->first + j] = !present.count            ? 0
-                                       : job->kind == MLC_MEDIAN ? median_of(present)
-                                                                 : mode_of(present);
+        job->results[j] = !present.count ? 0
+                          : job->kind == MLC_MEDIAN
+                              ? median_of(present, total.zeros, job->teaching->rows)
+                              : mode_of(present, total.zeros);
     }
+}
+
+/* Moves on to as many columns as the copy has room for. */
+static void place_next_group(census *job) {
+    size_t j = job->group.begin = job->group.end, place = 0;
+    for (; j < job->columns && place + total_of(job, j).others <= job->copy.count; j++)
+        for (size_t part = 0; part < job->teaching->parts; part++) {
+            share *own = share_of(job, part, j);
+            own->begin = own->end = place;
+            place += own->others;
+        }
+    job->group.end = j;
+}
+
+/* What fits the room, but at least the longest column and at most all. */
+static size_t size_of_copy(const census *job) {
+    size_t all = 1, longest = 0;
+    for (size_t j = 0; j < job->columns; j++) {
+        all += total_of(job, j).others;
+        longest = mlc_max(longest, total_of(job, j).others);
+    }
+    const size_t fitting =
+        job->teaching->room / sizeof(double) / (job->teaching->is_weighted ? 2 : 1);
+    return mlc_clamp(fitting, longest, all);
 }
 
 mlc_status mlc_find_typical(double *values, const mlc_teaching *teaching, size_t columns,
                             mlc_typical kind, mlc_error *error) {
-    const size_t rows = teaching->rows;
-    const size_t fitting = teaching->room / sizeof(double) / rows / (teaching->is_weighted ? 2 : 1);
-    const size_t step = mlc_even_step(columns, mlc_max(fitting, 1));
-    const size_t parts = mlc_min(teaching->parts, step);
-    group job = {.rows = rows, .kind = kind, .results = values};
-    job.copy = mlc_take_columns(teaching->temporary, rows, step);
-    if (teaching->is_weighted)
-        job.weights = mlc_take_columns(teaching->temporary, rows, 1 + parts);
-    if (teaching->temporary->failed)
+    mlc_arena *arena = teaching->temporary;
+    census job = {teaching, columns, mlc_take(arena, teaching->parts * columns, sizeof(share)),
+                  .kind = kind, .results = values};
+    if (!job.shares)
+        return MLC_OUT_OF_MEMORY(error, "the counts of the columns");
+    MLC_TRY(mlc_teaching_pass(teaching, count_rows, &job, error));
+    job.copy.count = size_of_copy(&job);
+    job.copy.values = mlc_take_doubles(arena, job.copy.count);
+    job.copy.weights = teaching->is_weighted ? mlc_take_doubles(arena, job.copy.count) : NULL;
+    if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "a copy of the columns");
-    for (; job.first < columns; job.first += step) {
-        job.count = mlc_min(step, columns - job.first);
+    while (job.group.end < columns) {
+        place_next_group(&job);
         MLC_TRY(mlc_teaching_pass(teaching, copy_rows, &job, error));
-        mlc_parallel(parts, settle_part, &job);
+        mlc_parallel(mlc_min(teaching->parts, job.group.end - job.group.begin), settle_part, &job);
     }
     return MLC_OK;
 }

@@ -114,6 +114,5 @@ static inline void mlc_head_set(const mlc_graph *graph, size_t tensor, size_t ro
 void mlc_head_set_weights(const mlc_graph *graph, size_t k, size_t first, const double *values,
                           size_t count);
 
-/* Sets the priors and the means, if there are any, and the constants of the classes without rows.
- */
+/* Sets the priors, any means, and the constants of the classes without rows. */
 void mlc_tally_publish(const mlc_tally *tally, const mlc_graph *graph);

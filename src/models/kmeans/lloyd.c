@@ -104,21 +104,15 @@ static mlc_status relocate(mlc_clustering *self, outlier *list, size_t empty, ml
 
 /* ---- Epochs ---- */
 
-static size_t input_row_bytes(const mlc_rows *rows) {
-    const mlc_source *x = &rows->data->x;
-    return mlc_source_is_sparse(x)
-               ? x->sparse.size * (mlc_type_size(x->sparse.type) + sizeof(int32_t)) / rows->count
-               : x->columns * mlc_type_size((mlc_type)x->dense.type);
-}
-
 /* The bounds never take more memory than the input does, and a stream has none. */
 static mlc_cluster_bounds plan_bounds(const mlc_clustering *self, mlc_arena *arena) {
     const mlc_rows *rows = self->fit->rows;
     const size_t clusters = self->centres.count, size = mlc_real_size(self->precision);
-    if (rows->stream || input_row_bytes(rows) < sizeof(uint32_t) + size)
+    const size_t row_bytes = mlc_rows_bytes(rows) / rows->count;
+    if (rows->stream || row_bytes < sizeof(uint32_t) + size)
         return (mlc_cluster_bounds){0};
     const size_t most = mlc_clamp(self->centres.width / COLUMNS_PER_GROUP, 1,
-                                  (input_row_bytes(rows) - sizeof(uint32_t)) / size);
+                                  (row_bytes - sizeof(uint32_t)) / size);
     const size_t group_size = mlc_divide_up(clusters, most);
     const size_t groups = mlc_divide_up(clusters, group_size);
     const size_t padded = mlc_round_up(rows->count, MLC_PAD);
@@ -155,21 +149,18 @@ static mlc_status run_epoch(mlc_clustering *self, run *state, mlc_error *error) 
 static mlc_status iterate(mlc_clustering *self, run *state, mlc_error *error) {
     const mlc_fit *fit = self->fit;
     mlc_monitor monitor;
-    mlc_progress *progress = &monitor.progress;
     MLC_TRY(mlc_monitor_begin(&monitor, fit, fit->training->epochs, 0, error));
     MLC_TRY(count_afresh(self, state, error));
     while (!fit->report->stop) {
         const double before = self->inertia;
         MLC_TRY(run_epoch(self, state, error));
-        progress->updates = ++progress->epoch;
-        progress->rows_done = progress->rows;
-        progress->loss = self->inertia / fit->rows->total_weight;
-        MLC_TRY(mlc_monitor_end_epoch(&monitor, error));
+        MLC_TRY(
+            mlc_monitor_end_iteration(&monitor, self->inertia / fit->rows->total_weight, error));
         const bool settled =
             !self->moved || before - self->inertia <= fit->training->tolerance * before;
         if (!fit->report->stop && settled && !count_empty(self))
             fit->report->stop = MLC_STOP_CONVERGED;
-        else if (!fit->report->stop && progress->epoch == progress->epochs)
+        else if (!fit->report->stop && monitor.progress.epoch == fit->training->epochs)
             fit->report->stop = MLC_STOP_OUT_OF_EPOCHS;
     }
     mlc_monitor_end(&monitor);
