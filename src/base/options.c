@@ -52,7 +52,7 @@ static mlc_status parse_text(mlc_options *options, const char *text, origin sour
 
 mlc_status mlc_options_parse(mlc_options *options, const char *text, const char *defaults,
                              mlc_error *error) {
-    options->count = 0;
+    options->count = options->table_count = 0;
     MLC_TRY(parse_text(options, text, USER, error));
     return parse_text(options, defaults, DEFAULTS, error);
 }
@@ -141,6 +141,8 @@ mlc_status mlc_options_read(mlc_options *options, const mlc_option *table, void 
         MLC_TRY(store(option, value, (char *)settings + option->offset, error));
     }
     compare_names(options, table);
+    if (table && options->table_count < MLC_MOST_TABLES)
+        options->tables[options->table_count++] = table;
     return MLC_OK;
 }
 
@@ -173,6 +175,15 @@ mlc_status mlc_options_choose(mlc_options *options, const char *key, mlc_text na
     return MLC_OK;
 }
 
+static mlc_status unknown(const mlc_options *options, mlc_text key, mlc_error *error) {
+    char names[sizeof error->message] = "";
+    for (size_t i = 0; i < options->table_count; i++)
+        for (const mlc_option *option = options->tables[i]; option->name; option++)
+            mlc_append(names, sizeof names, " %s", option->name);
+    return MLC_FAIL(error, MLC_ERROR_OPTION, "unknown option %.*s; %s%s", MLC_SHOW(key),
+                    *names ? "expected one of:" : "there are none", names);
+}
+
 mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error) {
     for (const mlc_given *given = options->given; given < options->given + options->count;
          given++) {
@@ -185,7 +196,7 @@ mlc_status mlc_options_finish(const mlc_options *options, mlc_error *error) {
             3 * given->distance <= mlc_max(given->key.length, strlen(given->nearest)))
             return MLC_FAIL(error, MLC_ERROR_OPTION, "unknown option %.*s; did you mean %s?",
                             MLC_SHOW(given->key), given->nearest);
-        return MLC_FAIL(error, MLC_ERROR_OPTION, "unknown option %.*s", MLC_SHOW(given->key));
+        return unknown(options, given->key, error);
     }
     return MLC_OK;
 }

@@ -50,7 +50,7 @@ typedef struct {
     _Alignas(double) unsigned char bytes[64];
 } mlc_settings;
 
-enum { MLC_MAX_OPTIONS = 64 };
+enum { MLC_MAX_OPTIONS = 64, MLC_MOST_TABLES = 16 };
 
 typedef struct {
     mlc_text key, value;
@@ -63,6 +63,8 @@ typedef struct {
 typedef struct {
     mlc_given given[MLC_MAX_OPTIONS];
     size_t count;
+    const mlc_option *tables[MLC_MOST_TABLES]; /* the first that were read, to list in a message */
+    size_t table_count;
 } mlc_options;
 
 /* Both texts may be NULL and must outlive the options. `defaults` overrides the tables' defaults.

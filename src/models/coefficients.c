@@ -103,14 +103,35 @@ mlc_status mlc_model_coefficients(const mlc_model *model, const mlc_array *weigh
     return status;
 }
 
+static const char *why_no_errors(const mlc_model *model) {
+    const mlc_training *training = &model->settings.training;
+    const double width = (double)model->learner->inputs.width;
+    if (!model->kind->solvers)
+        return "only linear and logistic give them";
+    if (training->l1 > 0 || training->l2 > 0)
+        return "they need a fit without penalties; set l1=0 l2=0";
+    if (!training->solver)
+        return "they need an exact fit; set optimizer=auto";
+    if (model->learner->criterion.loss->meaning == MLC_QUANTITIES &&
+        !mlc_text_is(training->loss, "mse"))
+        return "linear gives them for loss=mse alone";
+    if (mlc_report_get(&model->report, "separated") == 1)
+        return "the classes are separated, so no finite weights are best";
+    if (mlc_report_get(&model->report, "rank") < width)
+        return "some columns are constant, or combinations of others";
+    if (model->report.stop && model->learner->weight_seen <= width + training->intercept)
+        return "a weight counts as so many rows, and the rows must outnumber the coefficients";
+    return "the weights have changed since the fit, or it did not converge, or there are too many "
+           "columns, or some are combinations of others";
+}
+
 mlc_status mlc_model_standard_errors(const mlc_model *model, const mlc_array *weights,
                                      const mlc_array *intercepts, mlc_error *error) {
     MLC_TRY(mlc_model_check_built(model, error));
     const mlc_store *errors = &model->learner->stores[MLC_STANDARD_ERRORS];
     if (!errors->count)
-        return MLC_FAIL(error, MLC_ERROR_STATE,
-                        "the model has no standard errors: they need a linear or logistic fit with "
-                        "l1=0 l2=0 and the default optimizer, whose optimum is finite and unique");
+        return MLC_FAIL(error, MLC_ERROR_STATE, "the model has no standard errors: %s",
+                        why_no_errors(model));
     const mlc_float_mode host = mlc_float_mode_enter();
     const mlc_status status = hand_over(model->learner, errors->values, weights, intercepts, error);
     mlc_float_mode_leave(host);

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Beyond so many values, with few rows for each, whole numbers may well be prices or counts. */
+enum { SURELY_CLASSES = 32 };
+
 static const mlc_loss *loss_for(mlc_meaning meaning) {
     return mlc_loss_named(meaning == MLC_QUANTITIES ? "mse"
                           : meaning == MLC_ONE_OF   ? "cross_entropy"
@@ -49,6 +52,12 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
     if (count == 1 && !partial)
         return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %lld",
                         (long long)reading->classes.labels[0]);
+    if (reading->loss_is_open && model->kind->takes_layers && !data->classes.data && !partial &&
+        count > SURELY_CLASSES && count * count > rows->count)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "y has %zu different whole numbers in %zu rows, which is ambiguous: set "
+                        "loss=mse for quantities, or loss=cross_entropy for classes",
+                        count, rows->count);
     if (count > 2 && meaning == MLC_YES_OR_NO)
         return MLC_FAIL(
             error, MLC_ERROR_DATA,
@@ -76,6 +85,11 @@ static mlc_status wrong_width(const mlc_learner *learner, const mlc_reading *rea
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "y has %zu columns, but the last layer, %s, has %zu outputs",
                         reading->outputs, name, outputs);
+    if (reading->classes.count == 1)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "y has only one class, %lld; mlc_dataset_set_classes can declare those "
+                        "that these rows lack",
+                        (long long)reading->classes.labels[0]);
     return MLC_FAIL(
         error, MLC_ERROR_ARGUMENT,
         "y has %zu classes, from %lld to %lld, which do not suit the %zu outputs of the "

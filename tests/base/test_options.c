@@ -14,7 +14,7 @@ TEST(a_misspelt_key_gets_the_nearest) {
     refused("network", "EPOCHS=1", "did you mean epochs?");
     refused("network", "batchsize=1", "did you mean batch_size?");
     refused("network", "optimizer=momentum momemtum=0.5", "did you mean momentum?");
-    refused("network", "zzzzzz=1", "unknown option zzzzzz");
+    refused("network", "zzzzzz=1", "unknown option zzzzzz; expected one of: loss autoencoder");
     assert_null(strstr(fault.message, "did you mean"));
     refused("netwrok", "", "expected one of: linear logistic perceptron");
 }

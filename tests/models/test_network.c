@@ -225,8 +225,21 @@ TEST(a_partial_fit_goes_on_from_what_was_given) {
     near(loss_of(model, data), 0.9, 1e-5);
 }
 
+TEST(whole_numbers_that_may_be_prices_are_not_taken_as_classes) {
+    int32_t prices[200];
+    for (int32_t i = 0; i < 200; i++)
+        prices[i] = 1000 * (i % 80);
+    const mlc_dataset *data =
+        dataset_of(mlc_vector_f64(normals(200), 200), mlc_vector_i32(prices, 200));
+    fails(mlc_model_fit(model_of("network", "", "dense"), data, NULL, &fault), MLC_ERROR_OPTION,
+          "80 different whole numbers in 200 rows");
+    assert_int_equal(
+        mlc_model_outputs(fitted_to(data, "network", "loss=cross_entropy epochs=1", "dense")), 80);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TIDY(whole_numbers_that_may_be_prices_are_not_taken_as_classes),
         TIDY(a_small_network_learns_xor_with_default_options),
         TIDY(weights_set_by_hand_compute_xnor),
         TIDY(several_targets_come_back_in_their_own_units),

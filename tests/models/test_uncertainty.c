@@ -141,6 +141,25 @@ TEST(coefficients_do_not_depend_on_the_scaling) {
           MLC_ERROR_STATE, "no coefficients");
 }
 
+static void refuse_errors(const mlc_dataset *rows, const char *kind, const char *options,
+                          const char *words) {
+    fails(mlc_model_standard_errors(fitted_to(rows, kind, options, ""), NULL, NULL, &fault),
+          MLC_ERROR_STATE, words);
+}
+
+TEST(missing_standard_errors_come_with_their_reason) {
+    const double x[] = {1, 2, 2, 4, 3, 6, 4, 8};
+    const mlc_array y = mlc_vector_f64((const double[]){0, 0, 1, 1}, 4);
+    mlc_dataset *rows = dataset_of((mlc_array){(void *)x, MLC_F64, 1, {4}, {2}}, y);
+    refuse_errors(rows, "perceptron", "", "only linear and logistic");
+    refuse_errors(rows, "logistic", "", "set l1=0 l2=0");
+    refuse_errors(rows, "logistic", "l2=0", "separated");
+    refuse_errors(rows, "linear", "optimizer=sgd epochs=1", "optimizer=auto");
+    refuse_errors(rows, "linear", "loss=mae", "loss=mse alone");
+    refuse_errors(dataset_of(mlc_matrix_f64(x, 4, 2), y), "linear", "", "combinations of others");
+    refuse_errors(with_weights(rows, (double[]){0.1, 0.2, 0.3, 0.4}), "linear", "", "outnumber");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(an_interval_reaches_to_the_error_of_the_conformal_rank),
@@ -148,6 +167,7 @@ int main(void) {
         TIDY(intervals_cover_california_housing),
         TIDY(an_autoencoder_rebuilds_rows_in_their_units_and_flags_the_odd_one),
         TIDY(an_autoencoder_trains_as_a_network_whose_targets_are_its_inputs),
+        TIDY(missing_standard_errors_come_with_their_reason),
         TIDY(coefficients_do_not_depend_on_the_scaling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
