@@ -10,6 +10,9 @@
 #include "kernels/lapack.h"
 #include "layers/tensor.h"
 
+#include <float.h>
+#include <math.h>
+
 /* MLC_MAX_FEATURES limits the steps that widen rows: a row of so many takes 32 MB. */
 enum { MLC_MAX_STATISTICS = 2, MLC_MAX_FEATURES = 1 << 22, MLC_SELECTION_SIZE = 512 };
 
@@ -41,6 +44,12 @@ typedef struct {
     } tensors[MLC_MAX_STATISTICS];
     bool is_learnt;
 } mlc_transform;
+
+/* Whether a spread is no more than a few roundings of values of that magnitude, as in a sum of
+ * shares. Such a column counts as constant. */
+static inline bool mlc_is_mere_rounding(double spread, double magnitude) {
+    return spread <= 8 * DBL_EPSILON * fabs(magnitude);
+}
 
 /* ---- Learning ---- */
 

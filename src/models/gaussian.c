@@ -75,6 +75,9 @@ static void estimate(const derivation *self, mlc_columns covariance, size_t k, d
         *mlc_entry(covariance, j, j) = *mlc_entry(scatter, j, j) / weight + self->chosen->ridge;
     }
     for (size_t j = 0; j < columns; j++)
+        for (size_t i = 0; self->units[j] == 0 && i < columns; i++)
+            *mlc_entry(covariance, mlc_min(i, j), mlc_max(i, j)) = 0;
+    for (size_t j = 0; j < columns; j++)
         for (size_t i = 0; i < columns; i++)
             mlc_head_set(self->graph, MLC_VARIANCES, k * columns + j, i,
                          *mlc_entry(covariance, mlc_min(i, j), mlc_max(i, j)));

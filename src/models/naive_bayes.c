@@ -11,11 +11,15 @@ typedef mlc_naive_bayes_settings settings;
 /* A class's weights lie far apart, so all classes take turns on this many columns at a time. */
 enum { TILE = 128 };
 
+/* The share of a column's variance below which a class has none. */
+static const double vanishing = 1e-18;
+
 static const mlc_option options[] = {
     MLC_OWN(CHOICE, settings, distribution, "gaussian", "gaussian bernoulli multinomial",
             "What the columns hold: quantities, yes or no, or counts."),
     MLC_OWN(NUMBER, settings, variance_floor, "auto", "(0, 1] auto",
-            "For gaussian: a class's least variance, as a share of the column's; auto is 1e-9."),
+            "For gaussian: a class's least variance, as a share of the column's; auto gives a "
+            "class that has none the share 1 / (its rows + 1)."),
     MLC_OWN(NUMBER, settings, threshold, "auto", "[0, inf) auto",
             "For bernoulli: values above it count as yes; auto is 0."),
     MLC_OWN(NUMBER, settings, smoothing, "auto", "(0, inf) auto",
@@ -33,7 +37,7 @@ static mlc_status settle(mlc_training *training, const mlc_loss *loss, mlc_error
         double *value, automatic;
         bool applies;
     } numbers[] = {
-        {"variance_floor", &self->variance_floor, 1e-9, self->distribution == MLC_GAUSSIAN},
+        {"variance_floor", &self->variance_floor, MLC_WORD, self->distribution == MLC_GAUSSIAN},
         {"threshold", &self->threshold, 0, self->distribution == MLC_BERNOULLI},
         {"smoothing", &self->smoothing, 1, self->distribution != MLC_GAUSSIAN},
     };
@@ -51,20 +55,29 @@ typedef struct {
     const mlc_tally *tally;
     const settings *chosen;
     const mlc_graph *graph;
-    double *least_deviations; /* [columns], for gaussian; 0 for a constant column */
-    double *constants;        /* [classes] */
-    double *levels;           /* [classes]: ln p of a column with a count of 0 */
+    double *variances; /* [columns]: over all classes, for gaussian */
+    double *constants; /* [classes] */
+    double *levels;    /* [classes]: ln p of a column with a count of 0 */
 } derivation;
+
+/* A class whose rows all agree in a column, as they often do in an indicator, would be infinitely
+ * sure of it and drown out the other columns. So it counts one more row of the usual spread. */
+static double variance_of(const derivation *self, size_t k, size_t j) {
+    const double weight = self->tally->weights[k], floor = self->chosen->variance_floor;
+    const double own = mlc_tally_squares(self->tally, k, j) / weight, usual = self->variances[j];
+    if (floor != MLC_WORD)
+        return fmax(own, floor * usual);
+    return own > vanishing * usual ? own : usual / (weight + 1);
+}
 
 /* A constant column says nothing about the class, and gets a scale of 0. */
 static void derive_gaussian(const derivation *self, size_t k) {
     const mlc_tally *tally = self->tally;
     double constant = 0, terms[MLC_ZERO_TERM_COUNT] = {0};
     for (size_t j = 0; j < tally->columns; j++) {
-        if (self->least_deviations[j] == 0)
+        if (self->variances[j] == 0)
             continue;
-        const double deviation = fmax(sqrt(mlc_tally_squares(tally, k, j) / tally->weights[k]),
-                                      self->least_deviations[j]);
+        const double deviation = sqrt(fmax(variance_of(self, k, j), DBL_MIN));
         mlc_head_set(self->graph, MLC_VARIANCES, k, j, deviation * deviation);
         mlc_head_set(self->graph, MLC_FACTORS, k, j, 1 / deviation);
         constant -= log(deviation);
@@ -134,15 +147,14 @@ static mlc_status derive(const mlc_tally *tally, const mlc_fit *fit, mlc_error *
     derivation self = {.tally = tally,
                        .chosen = (const settings *)&fit->training->own,
                        .graph = &fit->learner->graph,
-                       .least_deviations = mlc_take_doubles(fit->arena, count),
+                       .variances = mlc_take_doubles(fit->arena, count),
                        .constants = mlc_take_doubles(fit->arena, tally->classes),
                        .levels = mlc_take_doubles(fit->arena, tally->classes)};
     if (fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the likelihoods");
     for (size_t j = 0; j < count; j++) {
         const mlc_spread spread = mlc_tally_spread(tally, j);
-        self.least_deviations[j] =
-            sqrt(self.chosen->variance_floor) * sqrt(spread.within + spread.between);
+        self.variances[j] = spread.within + spread.between;
     }
     /* A logarithm costs about as much as 64 multiplications inside a matrix product. */
     mlc_parallel(

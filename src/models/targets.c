@@ -118,7 +118,7 @@ static mlc_status bind_classes(mlc_learner *learner, const mlc_reading *reading,
     return MLC_OK;
 }
 
-/* A network that standardises its inputs does the same to quantities that it predicts freely. */
+/* A network that scales its inputs also standardises quantities that it predicts freely. */
 static mlc_status plan_scaling(mlc_learner *learner, const mlc_model *model, mlc_error *error) {
     const bool wanted = model->kind->takes_layers && !learner->is_autoencoder &&
                         learner->criterion.loss->meaning == MLC_QUANTITIES &&

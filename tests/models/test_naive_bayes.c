@@ -79,7 +79,7 @@ TEST(classes_without_variance_are_still_told_apart) {
     for (int i = 0; i < DISTRIBUTIONS; i++)
         check_every_row_right(fitted_to(dense_rows(p), "naive_bayes", plain[i], NULL), p);
     all_near(tensor_of(fitted_to(dense_rows(p), "naive_bayes", "", NULL), "variances"),
-             ((double[]){1e-9, 2.25e-9, 1e-9, 2.25e-9}), 4, 1e-23);
+             ((double[]){1.0 / 3, 0.75, 1.0 / 3, 0.75}), 4, 1e-15);
 }
 
 TEST(units_offsets_and_constant_columns_change_nothing) {
@@ -94,6 +94,21 @@ TEST(units_offsets_and_constant_columns_change_nothing) {
     for (size_t i = 0; i < 300; i++)
         far.x[4 * i + 3] = 1e20 * normal();
     all_near(probabilities_of(model, sparse_rows(far)), dense, 900, 1e-12);
+}
+
+TEST(a_column_that_is_constant_but_for_rounding_is_ignored) {
+    const char *const models[][2] = {
+        {"naive_bayes", ""}, {"gaussian", ""}, {"gaussian", "covariance=separate"}};
+    for (size_t m = 0; m < COUNT(models); m++) {
+        const problem p = random_problem(300, 3, 3, false), more = widened(p);
+        for (size_t i = 0; i < 300; i++)
+            more.x[4 * i + 3] = 1 + 0x1p-52 * (double)between(0, 2);
+        const mlc_model *model = fitted_to(dense_rows(more), models[m][0], models[m][1], NULL);
+        for (size_t i = 0; i < 300; i++)
+            more.x[4 * i + 3] = 1 - 1e-7;
+        all_near(probabilities_of(model, dense_rows(more)),
+                 fitted_probabilities(p, models[m][0], models[m][1]), 900, 1e-10);
+    }
 }
 
 TEST(a_sparse_row_may_lack_a_column_that_is_far_from_zero) {
@@ -155,6 +170,7 @@ TEST(options_may_change_between_partial_fits_unless_the_sums_would) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TIDY(a_column_that_is_constant_but_for_rounding_is_ignored),
         TIDY(probabilities_match_the_formulas),
         TIDY(every_way_to_fit_gives_one_answer),
         TIDY(classes_without_variance_are_still_told_apart),

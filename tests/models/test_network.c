@@ -237,8 +237,24 @@ TEST(whole_numbers_that_may_be_prices_are_not_taken_as_classes) {
         mlc_model_outputs(fitted_to(data, "network", "loss=cross_entropy epochs=1", "dense")), 80);
 }
 
+TEST(every_scaler_scales_the_targets_too) {
+    double *x = normals(100), *y = normals(100);
+    for (size_t i = 0; i < 100; i++)
+        y[i] = 2e5 + 1e5 * x[i];
+    const mlc_dataset *data = dataset_of(mlc_vector_f64(x, 100), mlc_vector_f64(y, 100));
+    const char *steps[] = {"standardize; dense", "min_max; dense", "mean_normalize; dense"};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        const mlc_model *model =
+            fitted_to(data, "network", "learning_rate=0.05 epochs=300", steps[i]);
+        double r2;
+        ok(mlc_model_score(model, data, "r2", &r2, &fault));
+        near(r2, 1, 0.01);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TIDY(every_scaler_scales_the_targets_too),
         TIDY(whole_numbers_that_may_be_prices_are_not_taken_as_classes),
         TIDY(a_small_network_learns_xor_with_default_options),
         TIDY(weights_set_by_hand_compute_xnor),

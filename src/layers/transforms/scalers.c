@@ -2,13 +2,11 @@
  * take for those two. A constant column is only centred. */
 #include "layers/transforms/summary.h"
 
-#include <float.h>
-
 enum { CENTRE, SPREAD };
 
 static void keep(mlc_transform *step, const double *centres, const double *spreads) {
     for (size_t j = 0; j < step->columns; j++) {
-        const bool is_constant = spreads[j] <= DBL_EPSILON * fabs(centres[j]);
+        const bool is_constant = mlc_is_mere_rounding(spreads[j], centres[j]);
         step->tensors[CENTRE].values[j] = centres[j];
         step->tensors[SPREAD].values[j] = is_constant ? 1 : spreads[j];
     }
@@ -101,13 +99,12 @@ static void carry(const mlc_transform *step, mlc_scaling target, mlc_scaling sou
 
 #define SCALER(centre, spread)                                                                     \
     .statistics = {{.name = (centre)}, {.name = (spread), .initial = 1, .is_positive = true}},     \
-    .statistic_count = 2, .can_overflow = true, .tames = true, .apply = apply, .invert = invert,   \
-    .pull_back = pull_back, .carry = carry
+    .statistic_count = 2, .can_overflow = true, .tames = true, .scales_targets = true,             \
+    .apply = apply, .invert = invert, .pull_back = pull_back, .carry = carry
 
 const mlc_transform_type MLC_VARIANT(mlc_transform_standardize) = {
     .component = {"standardize", "Gives each column mean 0 and deviation 1.", NULL},
     SCALER("mean", "deviation"),
-    .scales_targets = true,
     .learn = learn_standardize,
 };
 

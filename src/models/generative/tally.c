@@ -121,6 +121,8 @@ mlc_spread mlc_tally_spread(const mlc_tally *tally, size_t j) {
     }
     self.within /= total;
     self.between /= total;
+    if (mlc_is_mere_rounding(sqrt(self.within + self.between), self.origin))
+        self.within = self.between = 0;
     return self;
 }
 

@@ -91,7 +91,8 @@ static inline mlc_status mlc_tally_refuse_change(const char *option, mlc_error *
 
 double mlc_tally_total(const mlc_tally *tally);
 
-/* One column over all classes. Its mean is origin + shift, and its variance within + between. */
+/* One column over all classes. Its mean is origin + shift, and its variance within + between, or 0
+ * if that is mere rounding. */
 typedef struct {
     double origin, shift, within, between;
 } mlc_spread;
