@@ -22,7 +22,7 @@ set(plain
     training/monitor.c training/quasi_newton.c training/report.c training/training.c
     models/build.c models/fit.c library/library.c models/linear.c models/logistic.c models/model.c
     models/network.c models/own_loop.c models/predict.c models/reporting.c models/targets.c
-    models/tensors.c models/attempt.c models/coefficients.c models/intervals.c
+    models/steps.c models/tensors.c models/attempt.c models/coefficients.c models/intervals.c
     models/perceptron.c models/adaline.c models/gaussian.c models/naive_bayes.c models/kmeans.c
     models/least_squares/basis.c models/least_squares/frame.c
     models/least_squares/least_squares.c models/least_squares/refine.c models/least_squares/tall.c

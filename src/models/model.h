@@ -55,6 +55,13 @@ static inline size_t mlc_model_threads(const mlc_model *model) {
     return (size_t)model->settings.training.threads;
 }
 
+/* A model without steps, and with the options `base` overridden by `changes`. */
+mlc_status mlc_model_create(mlc_model **model, const mlc_kind *kind, const char *base,
+                            const char *changes, mlc_error *error);
+
+/* The step in "step.option", which is cut from *key; empty for one of the model's own options. */
+mlc_text mlc_cut_step(mlc_text *key);
+
 /* A model that is described like this one but for `changes`, which are as for mlc_model_set. It has
  * no weights and no callback. */
 mlc_status mlc_model_vary(mlc_model **variant, const mlc_model *model, const char *changes,
