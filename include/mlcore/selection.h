@@ -44,7 +44,8 @@ MLC_API mlc_status mlc_dataset_fold(mlc_dataset **train, mlc_dataset **held,
  *     training_scores=false  whether to score the training rows too; true for the curves
  *
  * A candidate that fails on any fold is listed with its message. If all do, the call fails as the
- * first did. A study keeps no pointer to its model or dataset, and threads may share it. */
+ * first did, and if any lacks memory, with MLC_ERROR_MEMORY. A study keeps no pointer to its model
+ * or dataset, and threads may share it. */
 typedef struct mlc_study mlc_study;
 
 /* The model is the one candidate. Option: keep_models=false. */

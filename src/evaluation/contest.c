@@ -18,7 +18,11 @@ typedef struct {
     /* By candidate: 1 + the first fold that is known to fail, or 0. The folds before it are still
      * tried, so that the message does not depend on timing. */
     size_t *failed;
-    pthread_mutex_t lock; /* of `failed` and the study's failures */
+    /* The first cell that is known to lack memory, or SIZE_MAX. It might have been the best, so it
+     * ends the study. */
+    size_t starved;
+    mlc_error starvation;
+    pthread_mutex_t lock; /* of those three, and the study's failures */
 } fitting;
 
 /* What one cell owns. */
@@ -57,15 +61,20 @@ static mlc_status try_cell(const fitting *self, trial *own, size_t cell, size_t 
     return study->models ? mlc_model_clone(&study->models[fold], own->model, error) : MLC_OK;
 }
 
-/* Whether the cell's candidate has not failed on an earlier fold; if so, notes any `failure`. */
+/* Whether no earlier failure makes the cell needless; if so, notes any `failure` of its own. */
 static bool still_matters(fitting *self, size_t cell, const mlc_error *failure) {
     const mlc_study *study = self->contest->study;
     const size_t candidate = cell / study->folds, fold = cell % study->folds;
     pthread_mutex_lock(&self->lock);
-    const bool matters = !self->failed[candidate] || fold < self->failed[candidate];
+    const bool matters =
+        cell < self->starved && (!self->failed[candidate] || fold < self->failed[candidate]);
     if (matters && failure) {
         self->failed[candidate] = fold + 1;
         study->failures[candidate] = *failure;
+    }
+    if (matters && failure && failure->status == MLC_ERROR_MEMORY) {
+        self->starved = cell;
+        self->starvation = *failure;
     }
     pthread_mutex_unlock(&self->lock);
     return matters;
@@ -89,9 +98,12 @@ static void fit_cell(void *context, size_t index, size_t threads) {
 static mlc_status fit_cells(mlc_contest *contest, mlc_scorer scorer, mlc_error *error) {
     const mlc_study *study = contest->study;
     const size_t cells = study->candidates.count * study->folds;
-    fitting self = {contest, scorer, mlc_take(&contest->arena, cells, sizeof(size_t)),
-                    mlc_take(&contest->arena, study->candidates.count, sizeof(size_t)),
-                    PTHREAD_MUTEX_INITIALIZER};
+    fitting self = {.contest = contest,
+                    .scorer = scorer,
+                    .cells = mlc_take(&contest->arena, cells, sizeof(size_t)),
+                    .failed = mlc_take(&contest->arena, study->candidates.count, sizeof(size_t)),
+                    .starved = SIZE_MAX,
+                    .lock = PTHREAD_MUTEX_INITIALIZER};
     if (contest->arena.failed)
         return MLC_OUT_OF_MEMORY(error, "the study");
     size_t count = 0;
@@ -103,6 +115,11 @@ static mlc_status fit_cells(mlc_contest *contest, mlc_scorer scorer, mlc_error *
     mlc_run_jobs(count, mlc_model_threads(contest->model), contest->division.rows.data, fit_cell,
                  &self);
     pthread_mutex_destroy(&self.lock);
+    if (self.starved < cells) {
+        const char *options = study->candidates.options[self.starved / study->folds];
+        const mlc_status status = MLC_FAIL(error, MLC_ERROR_MEMORY, "%s", self.starvation.message);
+        return *options ? mlc_error_at(status, error, "candidate %.200s", options) : status;
+    }
     for (size_t cell = 0; cell < cells; cell++)
         study->rows[cell / study->folds] += (double)contest->rows[cell];
     for (size_t c = 0; c < study->candidates.count; c++)

@@ -72,6 +72,14 @@ TEST(a_candidate_that_diverges_is_listed_and_never_wins) {
     assert_true(!study && !best);
 }
 
+TEST(a_candidate_that_lacks_memory_ends_the_search) {
+    const mlc_dataset *data = regression(10, 8193, 1, 1).data;
+    mlc_study *study;
+    fails(mlc_model_search(&study, NULL, model_of("linear", "", ""), data, "loss=mse,mae,huber",
+                           "folds=2", &fault),
+          MLC_ERROR_MEMORY, "candidate loss=mae: fold 0: ");
+}
+
 TEST(a_space_lists_its_grid) {
     const char *const cases[][2] = {
         {"l2=log(0.001,1000,4)", "l2=0.001/l2=0.1/l2=10/l2=1000/"},
@@ -223,6 +231,7 @@ int main(void) {
         TIDY(a_step_is_set_by_its_name),
         TIDY(a_search_finds_the_degree_and_refits_it),
         TIDY(a_candidate_that_diverges_is_listed_and_never_wins),
+        TIDY(a_candidate_that_lacks_memory_ends_the_search),
         TIDY(a_space_lists_its_grid),
         TIDY(draws_are_spread_evenly_and_never_repeat),
         TIDY(a_wrong_space_is_refused_before_any_fit),
