@@ -8,6 +8,7 @@
 #include "evaluation/contest.h"
 #include "evaluation/ridge.h"
 #include "layers/reader.h"
+#include "models/linear/regression.h"
 
 #include <math.h>
 #include <string.h>
@@ -255,8 +256,7 @@ static mlc_status score_family(family *self, mlc_error *error) {
 
 static bool suits(const mlc_model *model) {
     const mlc_training *training = &model->settings.training;
-    return training->solver && strcmp(training->solver->component.name, "normal_equation") == 0 &&
-           training->precision == MLC_FLOAT64;
+    return training->solver == &mlc_normal_equation && training->precision == MLC_FLOAT64;
 }
 
 /* The next "key=value" that is not l2's, or nothing. */
@@ -289,7 +289,9 @@ static mlc_status score_families(family *self, mlc_error *error) {
         for (size_t c = first; c < candidates->count; c++)
             if (!isnan(self->l2[c]) && are_akin(options, mlc_text_of(candidates->options[c])))
                 self->members[self->member_count++] = c;
+        MLC_TRY(mlc_blas_reserve(self->lane_count, error));
         const mlc_status status = score_family(self, error);
+        mlc_blas_release(self->lane_count);
         mlc_model_free(self->model);
         MLC_TRY(status);
         for (size_t k = 0; k < self->member_count; k++)
@@ -303,16 +305,13 @@ mlc_status mlc_contest_shortcut(mlc_contest *contest, mlc_error *error) {
     family self = {.contest = contest, .lane_count = mlc_model_threads(contest->model)};
     while (self.metric < OTHER && strcmp(contest->study->metric, metrics[self.metric]) != 0)
         self.metric++;
-    if (self.metric == OTHER || strcmp(contest->model->kind->component.name, "linear") != 0 ||
-        mlc_source_is_sparse(&contest->division.rows.data->x))
+    if (self.metric == OTHER || mlc_source_is_sparse(&contest->division.rows.data->x))
         return MLC_OK;
     self.l2 = mlc_take_doubles(&contest->arena, count);
     self.members = mlc_take(&contest->arena, count, sizeof(size_t));
     if (contest->arena.failed)
         return MLC_OUT_OF_MEMORY(error, "the study");
-    MLC_TRY(mlc_blas_reserve(self.lane_count, error));
     const mlc_status status = score_families(&self, error);
-    mlc_blas_release(self.lane_count);
     mlc_dataset_free(self.subsets[MLC_HELD]);
     mlc_dataset_free(self.subsets[MLC_TRAINING]);
     mlc_arena_free(&self.arena);

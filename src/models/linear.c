@@ -1,7 +1,7 @@
 /* Linear regression: to the optimum, by a method that suits the loss and the penalty, or by any
  * optimizer. */
 #include "models/kind.h"
-#include "models/least_squares/least_squares.h"
+#include "models/least_squares/solvers.h"
 #include "models/linear/methods.h"
 #include "models/linear/regression.h"
 
@@ -26,7 +26,7 @@ static mlc_status interior(const mlc_fit *fit, mlc_error *error) {
     return mlc_regress(fit, mlc_interior_point, error);
 }
 
-static const mlc_solver normal_equation = {
+const mlc_solver mlc_normal_equation = {
     .component = {"normal_equation", "For linear with loss=mse: the exact least-squares solution.",
                   NULL},
     .finds_bad_values = true,
@@ -49,8 +49,8 @@ static const mlc_solver interior_point = {
     .solve = interior,
 };
 
-static const mlc_component *const solvers[] = {&normal_equation.component, &active_set.component,
-                                               &interior_point.component, NULL};
+static const mlc_component *const solvers[] = {
+    &mlc_normal_equation.component, &active_set.component, &interior_point.component, NULL};
 
 static mlc_status settle(mlc_training *training, const mlc_loss *loss, mlc_error *error) {
     if (loss && loss->meaning != MLC_QUANTITIES)
@@ -61,7 +61,7 @@ static mlc_status settle(mlc_training *training, const mlc_loss *loss, mlc_error
     const char *name = loss ? loss->component.name : "mse";
     const mlc_solver *suited = strcmp(name, "mse") != 0 ? &interior_point
                                : training->l1 > 0       ? &active_set
-                                                        : &normal_equation;
+                                                        : &mlc_normal_equation;
     if (mlc_text_is(training->optimizer, "auto"))
         training->optimizer = mlc_text_of(suited->component.name);
     const mlc_component *named = mlc_component_find(solvers, training->optimizer);

@@ -190,6 +190,78 @@ TEST(there_are_no_standard_errors_without_rank_or_freedom) {
     assert_no_errors(s, "");
 }
 
+/* ---- The callback ---- */
+
+typedef struct {
+    int64_t epoch;
+    double loss;
+} watch;
+
+static int cancel_after_an_iteration(const mlc_progress *progress, void *user) {
+    watch *seen = user;
+    assert_int_equal(seen->epoch, 0);
+    assert_in_range(progress->epoch, 1, progress->epochs);
+    if (progress->rows_done < progress->rows)
+        return 0;
+    seen->epoch = progress->epoch;
+    seen->loss = progress->loss;
+    return 1;
+}
+
+static double objective_of(const mlc_model *model, const mlc_dataset *data, sample s, double l1) {
+    const double *w = tensor_of(model, "weights");
+    double sum = loss_of(model, data);
+    for (size_t j = 0; j < s.columns; j++)
+        sum += l1 * fabs(w[j]) / (double)s.rows;
+    return sum;
+}
+
+TEST(a_callback_can_cancel_each_iterative_method) {
+    seed_random(31);
+    const sample tall = draw_sample(80, 4, 1, 0.5), wide = draw_sample(60, 700, 1, 0.5),
+                 large = draw_sample(600, 7200, 0.002, 0.5);
+    const struct {
+        sample s;
+        const mlc_dataset *data;
+        const char *options;
+        double l1;
+    } cases[] = {{tall, as_dense(tall), "loss=mae", 0},
+                 {tall, as_dense(tall), "loss=huber l1=2", 2},
+                 {wide, as_dense(wide), "l1=2", 2},
+                 {large, as_sparse(large), "l1=0.01", 0.01},
+                 {large, as_sparse(large), "", 0}};
+    for (size_t k = 0; k < COUNT(cases); k++) {
+        mlc_model *model = model_of("linear", cases[k].options, "");
+        watch seen = {0};
+        ok(mlc_model_set_callback(model, cancel_after_an_iteration, &seen, &fault));
+        ok(mlc_model_fit(model, cases[k].data, NULL, &fault));
+        assert_int_equal(mlc_model_stop(model), MLC_STOP_CANCELLED);
+        near(mlc_model_report_number(model, "iterations"), (double)seen.epoch, 0);
+        near(mlc_model_report_number(model, "loss"), seen.loss, 1e-12);
+        near(objective_of(model, cases[k].data, cases[k].s, cases[k].l1), seen.loss, 1e-10);
+    }
+}
+
+static int never_cancel(const mlc_progress *progress, void *last_loss) {
+    *(double *)last_loss = progress->loss;
+    return 0;
+}
+
+TEST(a_callback_that_only_looks_changes_no_bit) {
+    static const char *const ways[] = {"l1=0.1", "l2=1"};
+    seed_random(32);
+    const sample s = draw_sample(600, 7200, 0.002, 0.5);
+    const mlc_dataset *data = as_sparse(s);
+    for (size_t k = 0; k < COUNT(ways); k++) {
+        const line alone = fit_line(data, ways[k]);
+        double last_loss = NAN;
+        ok(mlc_model_set_callback(alone.model, never_cancel, &last_loss, &fault));
+        ok(mlc_model_fit(alone.model, data, NULL, &fault));
+        all_near(tensor_of(alone.model, "weights"), alone.w, s.columns, 0);
+        near(last_loss, reported(alone, "loss"), 1e-6);
+    }
+}
+
 /* ---- Reference results, computed with NumPy ---- */
 
 static double field(const char *text, int commas) {
@@ -224,6 +296,8 @@ int main(void) {
         TIDY(standard_errors_follow_the_textbook_in_the_users_units),
         TIDY(standard_errors_count_weights_as_repeated_rows),
         TIDY(there_are_no_standard_errors_without_rank_or_freedom),
+        TIDY(a_callback_can_cancel_each_iterative_method),
+        TIDY(a_callback_that_only_looks_changes_no_bit),
         TIDY(predicts_combat_power_after_evolution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,6 +95,18 @@ void mlc_frame_unshift(const mlc_frame *frame, size_t target, const double *shif
     v[0] = intercept + frame->shift[frame->size + target] * frame->scale[frame->size + target];
 }
 
+void mlc_frame_keep(const mlc_frame *frame, size_t target, const double *shifted, double misfit,
+                    mlc_solution *solution) {
+    mlc_frame_unshift(frame, target, shifted, solution->v + target * frame->size);
+    solution->misfits[target] = misfit;
+}
+
+void mlc_frame_show(const mlc_frame *frame, const mlc_solution *latest) {
+    mlc_onlooker *onlooker = frame->problem->onlooker;
+    if (onlooker && !onlooker->has_cancelled)
+        onlooker->has_cancelled = onlooker->show(onlooker->context, frame, latest);
+}
+
 double mlc_frame_penalty(const mlc_frame *frame, size_t column) {
     if (frame->scale[column] == 0)
         return 1;

@@ -13,6 +13,17 @@
 #include "layers/loss.h"
 #include "layers/pipeline.h"
 
+typedef struct mlc_frame mlc_frame;
+typedef struct mlc_solution mlc_solution;
+
+/* Stands for the fit's callback. */
+typedef struct {
+    /* `latest` is NULL within an iteration. Returns whether the callback has cancelled. */
+    bool (*show)(void *context, const mlc_frame *frame, const mlc_solution *latest);
+    void *context;
+    bool has_cancelled;
+} mlc_onlooker;
+
 typedef struct {
     const mlc_rows *source;
     const mlc_pipeline *inputs;
@@ -20,9 +31,10 @@ typedef struct {
     const mlc_criterion *criterion;
     bool intercept;
     double l1, l2;
+    mlc_onlooker *onlooker; /* or NULL */
 } mlc_regression;
 
-typedef struct {
+struct mlc_frame {
     const mlc_regression *problem;
     const mlc_row_loops *loops;
     mlc_arena *arena;
@@ -41,10 +53,11 @@ typedef struct {
     /* In a frame that is narrowed to some columns, and otherwise NULL. */
     const size_t *chosen; /* [size]: each one's place in the whole frame */
     const size_t *places; /* the other way round; 0 for those left out */
-} mlc_frame;
+};
 
-/* What a solver yields, in the frame's units. Start from zeros. */
-typedef struct {
+/* What a solver yields, in the frame's units. Targets that it never came to, being cancelled, keep
+ * the zeros in v and the NaN in `misfits` that they start from. */
+struct mlc_solution {
     double *v;       /* [targets][size] */
     double *misfits; /* [targets]: the weighted squared errors, or twice the sum of another loss */
 
@@ -56,9 +69,9 @@ typedef struct {
     mlc_columns triangle; /* R[size][size], with R^T R the Gram matrix, if that is regular */
 
     /* From the others. */
-    size_t iterations;
+    size_t iterations, most_iterations; /* over all targets, and for each */
     bool gave_up;
-} mlc_solution;
+};
 
 /* Some consecutive rows. */
 typedef struct {
@@ -109,6 +122,18 @@ double mlc_frame_intercept(const mlc_frame *frame, const double *shifted);
 
 /* v[size] = the solution that `shifted` is for a target. They may be the same array. */
 void mlc_frame_unshift(const mlc_frame *frame, size_t target, const double *shifted, double *v);
+
+/* Makes shifted[size] a target's solution. */
+void mlc_frame_keep(const mlc_frame *frame, size_t target, const double *shifted, double misfit,
+                    mlc_solution *solution);
+
+/* Gives the onlooker, if there is one, a turn. An iterative method shows the solution so far after
+ * an iteration, or NULL within one, and leaves what it has once the fit is cancelled. */
+void mlc_frame_show(const mlc_frame *frame, const mlc_solution *latest);
+
+static inline bool mlc_frame_is_cancelled(const mlc_frame *frame) {
+    return frame->problem->onlooker && frame->problem->onlooker->has_cancelled;
+}
 
 /* Twice the objective is the misfit + sum_j (penalty v[j]^2 + 2 l1 |v[j]|). The first also holds
  * v[j] at 0 where the scale is. */

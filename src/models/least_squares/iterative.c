@@ -15,6 +15,9 @@
 
 enum { PLAIN_STEPS = 4000, JACOBI_STEPS = 20000 };
 
+/* Showing the solution costs a pass, to find its misfit. */
+enum { SHOWN_EVERY = 16 };
+
 /* Slopes are measured for columns of length 1, beside their first size or the target's. Where the
  * columns are dependent, rounding may keep them from `exact`, and they then grow again. The best
  * solution is kept from `good` on, until they have grown by `relapse`. */
@@ -33,6 +36,11 @@ typedef struct {
 
     /* Base-2 logarithms of diagonal entries in the user's units. */
     double longest, typical;
+
+    mlc_solution *solution;
+    size_t target;
+    double reference; /* the squared size beside which slopes are small, or 0 at first */
+    bool has_converged;
 } solver;
 
 /* The squares of a column are those of its entries, and those of its zeros, whose weight is
@@ -110,23 +118,28 @@ static double weighted_squares(const double *x, const double *weights, size_t co
     return sum;
 }
 
-/* Goes on from v, with the factors of that `level`. *reference is the squared size
- * beside which slopes are small, or 0 at first. */
-static mlc_status descend(const solver *self, size_t target, double level, size_t most_steps,
-                          double *reference, bool *converged, size_t *steps, mlc_error *error) {
+static mlc_status keep(const solver *self, mlc_error *error) {
+    double misfit;
+    MLC_TRY(mlc_sweep_slopes(&self->sweep, self->target, self->v, self->change, &misfit, error));
+    mlc_frame_keep(self->frame, self->target, self->v, misfit, self->solution);
+    return MLC_OK;
+}
+
+/* Goes on from v, with the factors of that `level`. */
+static mlc_status descend(solver *self, double level, size_t most_steps, mlc_error *error) {
     const size_t size = self->frame->size;
     const double *factors = self->factors;
     set_factors(self, level);
     double misfit, least = INFINITY, last_pull = INFINITY;
-    MLC_TRY(mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &misfit, error));
-    for (size_t step = 0; step < most_steps; step++, ++*steps) {
+    MLC_TRY(mlc_sweep_slopes(&self->sweep, self->target, self->v, self->slopes, &misfit, error));
+    for (size_t step = 0; step < most_steps && !mlc_frame_is_cancelled(self->frame); step++) {
         const double left = weighted_squares(self->slopes, self->jacobi, size);
-        *reference = *reference > 0 ? *reference : fmax(left, misfit);
-        if (left <= good * good * *reference && left < least) {
+        self->reference = self->reference > 0 ? self->reference : fmax(left, misfit);
+        if (left <= good * good * self->reference && left < least) {
             least = left;
             memcpy(self->best, self->v, size * sizeof(double));
         }
-        if (left <= exact * exact * *reference || !(left <= relapse * relapse * least))
+        if (left <= exact * exact * self->reference || !(left <= relapse * relapse * least))
             break;
         const double pull = weighted_squares(self->slopes, factors, size);
         const double kept = pull / last_pull;
@@ -140,32 +153,31 @@ static mlc_status descend(const solver *self, size_t target, double level, size_
         mlc_add_multiple(self->v, self->direction, length, size);
         mlc_add_multiple(self->slopes, self->change, length, size);
         last_pull = pull;
+        if (++self->solution->iterations % SHOWN_EVERY == 0 && self->frame->problem->onlooker) {
+            MLC_TRY(keep(self, error));
+            mlc_frame_show(self->frame, self->solution);
+        }
     }
-    if ((*converged = isfinite(least)))
+    if ((self->has_converged = isfinite(least)))
         memcpy(self->v, self->best, size * sizeof(double));
     return MLC_OK;
 }
 
-static mlc_status solve_target(const solver *self, size_t target, size_t most_steps,
-                               mlc_solution *solution, mlc_error *error) {
+static mlc_status solve_target(solver *self, size_t most_steps, mlc_error *error) {
     const mlc_frame *frame = self->frame;
     const double level =
         self->typical + log2(varying_columns(frame) / (double)frame->problem->rows);
     const double ridge = frame->problem->l2 * frame->root_scale * frame->root_scale;
     const bool starts_plain = !(log2(ridge / weak_ridge) > fmax(level, self->typical));
-    double reference = 0;
-    bool converged = false;
+    self->reference = 0;
+    self->has_converged = false;
     memset(self->v, 0, frame->size * sizeof(double));
     if (starts_plain)
-        MLC_TRY(descend(self, target, self->longest, most_steps ? most_steps : PLAIN_STEPS,
-                        &reference, &converged, &solution->iterations, error));
-    if (!starts_plain || (!converged && most_steps == MLC_UNTIL_DONE))
-        MLC_TRY(descend(self, target, level, most_steps ? most_steps : JACOBI_STEPS, &reference,
-                        &converged, &solution->iterations, error));
-    solution->gave_up |= !converged;
-    mlc_frame_unshift(frame, target, self->v, solution->v + target * frame->size);
-    return mlc_sweep_slopes(&self->sweep, target, self->v, self->slopes, &solution->misfits[target],
-                            error);
+        MLC_TRY(descend(self, self->longest, most_steps ? most_steps : PLAIN_STEPS, error));
+    if (!starts_plain || (!self->has_converged && most_steps == MLC_UNTIL_DONE))
+        MLC_TRY(descend(self, level, most_steps ? most_steps : JACOBI_STEPS, error));
+    self->solution->gave_up |= !self->has_converged;
+    return keep(self, error);
 }
 
 mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_solution *solution,
@@ -180,9 +192,11 @@ mlc_status mlc_solve_iteratively(mlc_frame *frame, size_t most_steps, mlc_soluti
                    .best = mlc_take_doubles(arena, frame->size),
                    .slopes = mlc_take_doubles(arena, frame->size),
                    .direction = mlc_take_doubles(arena, frame->size),
-                   .change = mlc_take_doubles(arena, frame->size)};
+                   .change = mlc_take_doubles(arena, frame->size),
+                   .solution = solution};
+    solution->most_iterations = most_steps ? most_steps : PLAIN_STEPS + JACOBI_STEPS;
     MLC_TRY(measure_columns(&self, error));
-    for (size_t t = 0; t < frame->targets; t++)
-        MLC_TRY(solve_target(&self, t, most_steps, solution, error));
+    for (; self.target < frame->targets && !mlc_frame_is_cancelled(frame); self.target++)
+        MLC_TRY(solve_target(&self, most_steps, error));
     return MLC_OK;
 }

@@ -1,6 +1,4 @@
 /* Chooses a solver by the shape of the problem. */
-#include "models/least_squares/least_squares.h"
-
 #include "models/least_squares/solvers.h"
 
 /* The workspace of pivoted QR, some dozens of doubles a column, must be counted in 31 bits. */

@@ -1,4 +1,5 @@
-/* The solvers. The two direct ones work on the shorter side of the matrix. */
+/* Weighted ridge regression: for each target, minimises
+ * sum_i weight_i (y_i - intercept - x_i . w)^2 + l2 |w|^2, with the smallest |w| among ties. */
 #pragma once
 
 #include "models/least_squares/frame.h"
@@ -6,6 +7,9 @@
 /* The rank is in doubt unless the smallest singular value exceeds the noise by this factor, which
  * allows for its being an estimate. */
 enum { MLC_RANK_MARGIN = 16 };
+
+/* Chooses among the others. The two direct ones work on the shorter side of the matrix. */
+mlc_status mlc_least_squares(mlc_frame *frame, mlc_solution *solution, mlc_error *error);
 
 /* For at least as many rows as unknowns. */
 mlc_status mlc_solve_tall(mlc_frame *frame, mlc_solution *solution, mlc_error *error);

@@ -213,10 +213,9 @@ static bool solve_target(const solver *self, size_t target, mlc_solution *soluti
         memcpy(step, z, size * sizeof *z);
         mlc_triangle_solve(self->triangle, MLC_PLAIN, size, step);
     }
-    mlc_frame_unshift(frame, target, step, solution->v + target * size);
     for (size_t j = 0; j < size; j++)
         squared_error -= mlc_frame_penalty(frame, j) * step[j] * step[j];
-    solution->misfits[target] = squared_error;
+    mlc_frame_keep(frame, target, step, squared_error, solution);
     return squared_error >= least_visible_error * total;
 }
 
@@ -230,7 +229,7 @@ static mlc_status try_to_iterate(mlc_frame *frame, mlc_solution *solution, bool 
     const size_t steps = 1 + (size_t)(row_work / step_work) / frame->targets;
     mlc_solution trial = *solution;
     MLC_TRY(mlc_solve_iteratively(frame, steps, &trial, error));
-    if ((*done = !trial.gave_up))
+    if ((*done = !trial.gave_up || mlc_frame_is_cancelled(frame)))
         *solution = trial;
     return MLC_OK;
 }

@@ -269,6 +269,9 @@ static bool descend(solver *self, double tolerance, size_t most_sweeps, double *
     find_residual(self, v, &self->present);
     for (size_t done = 0; done < most_sweeps; done += SWEEPS_IN_TURN) {
         if (done > 0) {
+            mlc_frame_show(self->frame, NULL);
+            if (mlc_frame_is_cancelled(self->frame))
+                break;
             find_leap(self, v, steps);
             done += steps;
             steps = take_leap(self, v) ? mlc_min(2 * steps, MOST_STEPS)

@@ -220,13 +220,17 @@ static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *
         self->l1[j] = mlc_frame_l1(frame, j, self->target) / penalty_course(self).high;
         self->v[j] = 0;
     }
-    double loss, gap, moved = INFINITY;
+    double gap, moved = INFINITY;
     for (int steps = 0;; steps++, solution->iterations++) {
         tally state;
+        double loss;
         MLC_TRY(form_equations(self, &state, &loss, error));
+        mlc_frame_keep(frame, self->target, self->v, 2 * loss, solution);
+        mlc_frame_show(frame, solution);
         gap = relative_gap(&self->course, state);
         if (gap <= least_gap || (gap <= small_gap && moved <= still * mlc_length(self->v, size)) ||
-            steps == MOST_STEPS || !mlc_gram_factor_damped(self->gram, size, self->step))
+            steps == MOST_STEPS || mlc_frame_is_cancelled(frame) ||
+            !mlc_gram_factor_damped(self->gram, size, self->step))
             break;
         MLC_TRY(run_predictor(self, state, error));
         MLC_TRY(run_corrector(self, error));
@@ -238,7 +242,6 @@ static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *
         make_zeros_exact(self);
     else
         solution->gave_up = true;
-    solution->misfits[self->target] = 2 * fmax(loss, 0);
     mlc_frame_unshift(frame, self->target, self->v, solution->v + self->target * size);
     return MLC_OK;
 }
@@ -271,7 +274,8 @@ mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_erro
         return MLC_NO_ROOM_TO_SOLVE(error);
     own->shift[size] = 0;
     own->scale[size] = 1;
-    for (; self.target < frame->targets; self.target++)
+    solution->most_iterations = MOST_STEPS;
+    for (; self.target < frame->targets && !mlc_frame_is_cancelled(frame); self.target++)
         MLC_TRY(solve_target(&self, solution, error));
     return MLC_OK;
 }

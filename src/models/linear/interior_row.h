@@ -13,7 +13,7 @@
 
 /* What the rows share. */
 typedef struct {
-    double low, high, c;
+    double low, high, c; /* c is 1 for huber, and otherwise 0 */
 
     /* The step that was last found, which rows take when they are next renewed. */
     double goal; /* for each product */
@@ -86,6 +86,12 @@ static inline double larger(double a, double b) {
     return a > b ? a : b;
 }
 
+static inline double loss_of(const course *self, double residual) {
+    const double unbounded = self->c > 0 ? residual : copysign(INFINITY, residual);
+    const double a = -larger(-self->high, -larger(self->low, unbounded));
+    return a * (residual - self->c * a / 2);
+}
+
 /* Brings the row up to date, and gives its weight and target for the predictor. */
 static inline void renew(const course *self, row_state *row, double y, double weight, tally *seen,
                          double *new_weight, double *new_y) {
@@ -98,7 +104,7 @@ static inline void renew(const course *self, row_state *row, double y, double we
     *new_y = row->a / q + row->u - row->z;
     seen->weight += weight;
     seen->gap += weight * (row->s * row->z + row->t * row->u);
-    seen->loss += weight * row->a * (self->c * row->a / 2 + row->u - row->z);
+    seen->loss += weight * loss_of(self, self->c * row->a + row->u - row->z);
 }
 
 static inline multipliers limit(const row_state *row, double change, multipliers aim, tally *seen) {

@@ -11,6 +11,7 @@
 #include "optimizer/quadratic.h"
 
 #include <float.h>
+#include <string.h>
 
 /* All columns are taken at once if they are few, or if they are not many and the rows are more. */
 enum { FEW_COLUMNS = 128, MANY_COLUMNS = 640 };
@@ -98,6 +99,8 @@ static mlc_status solve_at_once(mlc_frame *frame, mlc_solution *solution, mlc_er
     for (size_t t = 0; t < frame->targets && !status; t++)
         if (isnan(solution->misfits[t]))
             status = measure_misfit(frame, t, solution, error);
+    for (size_t t = 0; t < frame->targets; t++)
+        mlc_frame_unshift(frame, t, solution->v + t * frame->size, solution->v + t * frame->size);
     return status;
 }
 
@@ -107,13 +110,12 @@ typedef struct {
     const mlc_frame *frame;
     mlc_sweep sweep;
     /* Each [size]. */
-    double *slopes;
+    double *v, *slopes;
     double *urges;   /* by how much the slope of a column of length 1 exceeds its penalty */
     double *ranking; /* and as much again for sorting */
     size_t *chosen, count;
 
     size_t target;
-    double *v;
     bool is_exact; /* on the last working set */
 } solver;
 
@@ -189,7 +191,8 @@ static mlc_status solve_working_set(solver *self, double tolerance, mlc_arena *a
     *converged = false;
     if (sweeps)
         MLC_TRY(mlc_descend_coordinates(&narrow, tolerance, sweeps, part.v, converged, error));
-    if (!*converged && (!sweeps || narrow.size <= LARGEST_GRAM)) {
+    if (!*converged && !mlc_frame_is_cancelled(&narrow) &&
+        (!sweeps || narrow.size <= LARGEST_GRAM)) {
         MLC_TRY(solve_by_gram(&narrow, arena, &part, error));
         self->is_exact = true;
         *converged = !part.gave_up;
@@ -211,18 +214,24 @@ static double penalties_of(const solver *self) {
 }
 
 static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *error) {
-    double *misfit = &solution->misfits[self->target], nil = 0, last_objective = INFINITY;
+    const mlc_frame *frame = self->frame;
+    double misfit, nil = 0, last_objective = INFINITY;
     bool converged = true;
     self->is_exact = true;
     self->count = 0;
+    memset(self->v, 0, frame->size * sizeof(double));
     for (int round = 0;; round++, solution->iterations++) {
-        MLC_TRY(mlc_sweep_slopes(&self->sweep, self->target, self->v, self->slopes, misfit, error));
-        nil = round ? nil : negligible * sqrt(*misfit);
-        const double objective = *misfit + penalties_of(self), urge = choose(self);
+        MLC_TRY(
+            mlc_sweep_slopes(&self->sweep, self->target, self->v, self->slopes, &misfit, error));
+        mlc_frame_keep(frame, self->target, self->v, misfit, solution);
+        mlc_frame_show(frame, solution);
+        nil = round ? nil : negligible * sqrt(misfit);
+        const double objective = misfit + penalties_of(self), urge = choose(self);
         const bool stalled = objective >= last_objective;
         if (self->is_exact && (urge <= nil || stalled))
             break;
-        if (round == MOST_ROUNDS || (!converged && self->count > LARGEST_GRAM)) {
+        if (round == MOST_ROUNDS || mlc_frame_is_cancelled(frame) ||
+            (!converged && self->count > LARGEST_GRAM)) {
             converged = false;
             break;
         }
@@ -244,16 +253,16 @@ static mlc_status solve_by_working_sets(mlc_frame *frame, mlc_solution *solution
     mlc_arena *arena = frame->arena;
     solver self = {.frame = frame,
                    .sweep = mlc_sweep_plan(frame, 1, 0, arena),
+                   .v = mlc_take_doubles(arena, frame->size),
                    .slopes = mlc_take_doubles(arena, frame->size),
                    .urges = mlc_take_doubles(arena, frame->size),
                    .ranking = mlc_take_doubles(arena, 2 * frame->size),
                    .chosen = mlc_take(arena, frame->size, sizeof(size_t))};
     if (arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
-    for (; self.target < frame->targets; self.target++) {
-        self.v = solution->v + self.target * frame->size;
+    solution->most_iterations = MOST_ROUNDS;
+    for (; self.target < frame->targets && !mlc_frame_is_cancelled(frame); self.target++)
         MLC_TRY(solve_target(&self, solution, error));
-    }
     return MLC_OK;
 }
 
@@ -261,8 +270,5 @@ mlc_status mlc_lasso(mlc_frame *frame, mlc_solution *solution, mlc_error *error)
     const size_t columns = frame->problem->columns;
     const bool at_once =
         columns <= FEW_COLUMNS || (columns <= MANY_COLUMNS && columns <= frame->problem->rows);
-    MLC_TRY((at_once ? solve_at_once : solve_by_working_sets)(frame, solution, error));
-    for (size_t t = 0; t < frame->targets; t++)
-        mlc_frame_unshift(frame, t, solution->v + t * frame->size, solution->v + t * frame->size);
-    return MLC_OK;
+    return (at_once ? solve_at_once : solve_by_working_sets)(frame, solution, error);
 }

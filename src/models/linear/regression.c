@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "layers/reader.h"
 #include "models/coefficients.h"
+#include "training/monitor.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,8 +16,9 @@ enum { TARGET_GROUP = 64 };
 typedef struct {
     const mlc_fit *fit;
     double *weights, *intercepts; /* [columns][targets] and [targets] */
-    double *noises;               /* [targets]: the root of each one's misfit */
+    double *noises; /* [targets]: the root of each one's misfit; NaN before it is begun */
     size_t iterations;
+    mlc_monitor monitor;
 } answer;
 
 /* value * numerator / denominator for powers of two, whose own ratio might overflow. */
@@ -24,26 +26,48 @@ static double rescaled(double value, double numerator, double denominator) {
     return numerator == 0 || value == 0 ? 0 : ldexp(value, ilogb(numerator) - ilogb(denominator));
 }
 
-static mlc_status deliver(const mlc_frame *frame, const mlc_solution *solution, answer *self,
-                          mlc_error *error) {
+static void to_users_units(const mlc_frame *frame, const mlc_solution *solution, answer *self) {
     for (size_t t = 0; t < frame->targets; t++) {
         const size_t target = frame->first_target + t;
-        const double target_scale = frame->scale[frame->size + t];
-        for (size_t j = 0; j < frame->size; j++) {
-            const double value =
-                rescaled(solution->v[t * frame->size + j], frame->scale[j], target_scale);
-            if (!isfinite(value))
-                return MLC_FAIL(error, MLC_ERROR_DATA,
-                                "the weights that fit target %zu are too large for float64",
-                                target);
-            if (j == 0)
-                self->intercepts[target] = value;
-            else
-                self->weights[(j - 1) * frame->problem->targets + target] = value;
-        }
+        const double target_scale = frame->scale[frame->size + t],
+                     *v = solution->v + t * frame->size;
+        self->intercepts[target] = rescaled(v[0], frame->scale[0], target_scale);
+        for (size_t j = 1; j < frame->size; j++)
+            self->weights[(j - 1) * frame->problem->targets + target] =
+                rescaled(v[j], frame->scale[j], target_scale);
         self->noises[target] =
             ldexp(sqrt(solution->misfits[t]), -ilogb(target_scale) - ilogb(frame->root_scale));
     }
+}
+
+static double objective(const mlc_regression *problem, const answer *self) {
+    const size_t count = problem->columns * problem->targets;
+    double sum = mlc_dot(self->noises, self->noises, problem->targets) / 2;
+    if (problem->l2 > 0)
+        sum += problem->l2 / 2 * mlc_dot(self->weights, self->weights, count);
+    for (size_t j = 0; problem->l1 > 0 && j < count; j++)
+        sum += problem->l1 * fabs(self->weights[j]);
+    return sum / problem->source->total_weight;
+}
+
+static bool show(void *context, const mlc_frame *frame, const mlc_solution *latest) {
+    answer *self = context;
+    mlc_progress *progress = &self->monitor.progress;
+    if (latest) {
+        to_users_units(frame, latest, self);
+        mlc_coefficients_write(&self->fit->learner->graph, self->weights, self->intercepts);
+        progress->updates = (int64_t)(self->iterations + latest->iterations);
+        progress->epochs = (int64_t)(latest->most_iterations * frame->problem->targets);
+        progress->loss = objective(frame->problem, self);
+    }
+    const bool is_between = latest && latest->iterations;
+    progress->epoch = progress->updates + !is_between;
+    progress->rows_done = is_between ? progress->rows : 0;
+    mlc_monitor_notify(&self->monitor);
+    return self->fit->report->stop == MLC_STOP_CANCELLED;
+}
+
+static void report_on(const mlc_frame *frame, const mlc_solution *solution, answer *self) {
     mlc_report *report = self->fit->report;
     if (solution->iterations) {
         mlc_report_set(report, "iterations", (double)(self->iterations += solution->iterations));
@@ -52,9 +76,8 @@ static mlc_status deliver(const mlc_frame *frame, const mlc_solution *solution, 
         mlc_report_set(report, "condition",
                        solution->rank < frame->problem->columns ? INFINITY : solution->condition);
     }
-    if (solution->gave_up)
+    if (solution->gave_up && !report->stop)
         report->stop = MLC_STOP_OUT_OF_EPOCHS;
-    return MLC_OK;
 }
 
 /* The covariance of a shifted solution is sigma^2 R^-1 R^-T, so each column of R^-1 goes back to
@@ -98,8 +121,11 @@ static mlc_status solve_group(mlc_frame frame, mlc_regression_method method, ans
         .condition = NAN};
     if (frame.arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
+    for (size_t t = 0; t < frame.targets; t++)
+        solution.misfits[t] = NAN;
     MLC_TRY(method(&frame, &solution, error));
-    MLC_TRY(deliver(&frame, &solution, self, error));
+    to_users_units(&frame, &solution, self);
+    report_on(&frame, &solution, self);
     const bool is_last = frame.first_target + frame.targets == problem->targets;
     return is_last && problem->l2 == 0 && solution.triangle.data
                ? keep_standard_errors(&frame, solution.triangle, self, error)
@@ -124,7 +150,8 @@ static mlc_status solve_groups(const mlc_regression *problem, mlc_regression_met
 
     const size_t group = mlc_even_step(problem->targets, mlc_max(TARGET_GROUP, problem->columns));
     mlc_status status = MLC_OK;
-    for (; frame.first_target < problem->targets && !status; frame.first_target += group) {
+    for (; frame.first_target < problem->targets && !status && !mlc_frame_is_cancelled(&frame);
+         frame.first_target += group) {
         frame.targets = mlc_min(group, problem->targets - frame.first_target);
         status = solve_group(frame, method, self, error);
         mlc_arena_free(&arena);
@@ -133,18 +160,10 @@ static mlc_status solve_groups(const mlc_regression *problem, mlc_regression_met
     return status;
 }
 
-static double objective(const mlc_regression *problem, const answer *self) {
-    const size_t count = problem->columns * problem->targets;
-    double sum = mlc_dot(self->noises, self->noises, problem->targets) / 2;
-    if (problem->l2 > 0)
-        sum += problem->l2 / 2 * mlc_dot(self->weights, self->weights, count);
-    for (size_t j = 0; problem->l1 > 0 && j < count; j++)
-        sum += problem->l1 * fabs(self->weights[j]);
-    return sum / problem->source->total_weight;
-}
-
 mlc_status mlc_regress(const mlc_fit *fit, mlc_regression_method method, mlc_error *error) {
     const mlc_learner *learner = fit->learner;
+    answer self;
+    mlc_onlooker onlooker = {show, &self, false};
     const mlc_regression problem = {.source = fit->rows,
                                     .inputs = &learner->inputs,
                                     .rows = fit->rows->count,
@@ -153,13 +172,17 @@ mlc_status mlc_regress(const mlc_fit *fit, mlc_regression_method method, mlc_err
                                     .criterion = &learner->criterion,
                                     .intercept = fit->training->intercept,
                                     .l1 = fit->training->l1,
-                                    .l2 = fit->training->l2};
-    answer self = {.fit = fit,
-                   .weights = mlc_take_doubles(fit->arena, problem.columns * problem.targets),
-                   .intercepts = mlc_take_doubles(fit->arena, problem.targets),
-                   .noises = mlc_take_doubles(fit->arena, problem.targets)};
+                                    .l2 = fit->training->l2,
+                                    .onlooker = fit->callback ? &onlooker : NULL};
+    self = (answer){.fit = fit,
+                    .weights = mlc_take_doubles(fit->arena, problem.columns * problem.targets),
+                    .intercepts = mlc_take_doubles(fit->arena, problem.targets),
+                    .noises = mlc_take_doubles(fit->arena, problem.targets)};
     if (fit->arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the solution");
+    for (size_t t = 0; t < problem.targets; t++)
+        self.noises[t] = NAN;
+    MLC_TRY(mlc_monitor_begin(&self.monitor, fit, 0, 0, error));
     MLC_TRY(solve_groups(&problem, method, &self, error));
     mlc_coefficients_write(&learner->graph, self.weights, self.intercepts);
     mlc_report_set(fit->report, "loss", objective(&problem, &self));

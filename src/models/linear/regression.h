@@ -4,6 +4,9 @@
 #include "models/least_squares/frame.h"
 #include "training/training.h"
 
+/* Least squares and ridge regression, to the optimum. */
+extern const mlc_solver mlc_normal_equation;
+
 /* It surveys the frame itself. */
 typedef mlc_status (*mlc_regression_method)(mlc_frame *frame, mlc_solution *solution,
                                             mlc_error *error);
