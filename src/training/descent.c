@@ -15,9 +15,11 @@ static const double auto_tolerance = 1e-4;
 static const double runaway = 1e8, ruined = 100;
 
 /* A rate that follows from the curvature is the fastest that is safe, and so a noisy one. When the
- * loss stops falling, or the run is about to end, it cools to this share in COOLING_UPDATES. */
+ * loss stops falling, or the run is about to end, it cools to this share in COOLING_UPDATES.
+ * A fit that made all its gains early neither waits nor cools for so long. */
 enum { COOLING_UPDATES = 1000 };
 static const double coolest = 1.0 / 64;
+static const double calm = 0.05; /* how far a quiet loss strays above its lowest */
 
 /* The multiplications between two calls of the callback, and in a stint of the pacer. Steps so
  * large that a stint has fewer than FEWEST_PACED of them always repay their threads. */
@@ -32,9 +34,9 @@ typedef struct {
     void *start, *checkpoint;       /* the values as this call and this epoch began */
     double loss_sum, penalty_value; /* over this epoch's rows so far, and as it began */
     bool is_first_call;
-    double lowest_loss, tolerance;
+    double lowest_loss, idle_peak, tolerance; /* the second is the highest loss since the first */
     int64_t idle_epochs, most_idle_epochs, cooling_epochs, last_epoch;
-    bool is_idle;
+    bool is_idle, follows_curvature;
 } descent;
 
 static int64_t epochs_for(size_t updates, size_t per_epoch, int64_t at_least) {
@@ -66,7 +68,8 @@ static void set_rate(descent *self) {
     mlc_update *update = &learner->stepper.update;
     if (update->rate_needs_unit && learner->rate_unit > 0)
         update->learning_rate *= learner->rate_unit;
-    if (!update->rate_is_auto || learner->curvature == 0)
+    self->follows_curvature = update->rate_is_auto && learner->curvature > 0;
+    if (!self->follows_curvature)
         return;
     update->learning_rate = rate_for_curvature(self);
     if (fit->is_partial || !mlc_text_is(update->schedule, "constant"))
@@ -140,6 +143,12 @@ static double cooling_factor(const descent *self) {
     return pow(coolest, 1 / ((double)self->cooling_epochs * (double)self->per_epoch));
 }
 
+/* A rate that follows the curvature is safe for a whole batch. A short one takes its share of the
+ * step, so that its rows count no more than the others. */
+static double step_share(const descent *self, size_t count) {
+    return self->follows_curvature ? (double)count / (double)self->batch_size : 1;
+}
+
 static void run_batches(descent *self, const mlc_rows *chunk) {
     const mlc_fit *fit = self->fit;
     mlc_learner *learner = fit->learner;
@@ -152,9 +161,11 @@ static void run_batches(descent *self, const mlc_rows *chunk) {
         batch.count = mlc_min(self->batch_size, chunk->count - batch.first);
         const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
         batch.is_followed = batch.first + batch.count < chunk->count && !is_shown;
+        const double rate = learner->stepper.update.learning_rate;
+        learner->stepper.update.learning_rate *= step_share(self, batch.count);
         self->loss_sum +=
             (double)batch.count * mlc_engine_descend(fit->engine, batch, self->penalty);
-        learner->stepper.update.learning_rate *= cooling;
+        learner->stepper.update.learning_rate = rate * cooling;
         mlc_pacer_step(&self->pacer);
         const bool is_first = learner->epochs == 1 && progress->rows_done == 0;
         progress->rows_done += (int64_t)batch.count;
@@ -227,22 +238,35 @@ static bool has_diverged(const descent *self) {
            has_grown(self, runaway, 1);
 }
 
+/* For a fit that cools: `most`, or half of the epochs up to the last gain if that is less. But
+ * noise can hide slow gains, so the loss must have been calm since then. */
+static int64_t in_proportion(const descent *self, int64_t most) {
+    const int64_t half = (self->monitor.progress.epoch - self->idle_epochs) / 2;
+    const int64_t enough = half > IDLE_EPOCHS ? half : IDLE_EPOCHS;
+    const bool is_calm = self->idle_peak <= (1 + calm) * self->lowest_loss;
+    return self->cooling_epochs && is_calm && enough < most ? enough : most;
+}
+
 static bool has_converged(descent *self) {
     const double loss = self->monitor.progress.loss;
     if (loss < self->lowest_loss * (1 - self->tolerance) || self->monitor.progress.epoch == 1) {
-        self->lowest_loss = loss;
+        self->lowest_loss = self->idle_peak = loss;
         self->idle_epochs = 0;
         return false;
     }
-    return self->tolerance > 0 && ++self->idle_epochs >= self->most_idle_epochs;
+    self->idle_epochs++;
+    self->idle_peak = fmax(self->idle_peak, loss);
+    return self->tolerance > 0 && self->idle_epochs >= in_proportion(self, self->most_idle_epochs);
 }
 
 static mlc_stop decide(descent *self) {
     const int64_t epoch = self->monitor.progress.epoch;
     if (!self->is_idle && has_converged(self)) {
         self->is_idle = true;
-        if (self->last_epoch - epoch > self->cooling_epochs)
+        if (self->last_epoch - epoch > self->cooling_epochs) {
+            self->cooling_epochs = in_proportion(self, self->cooling_epochs);
             self->last_epoch = epoch + self->cooling_epochs;
+        }
     }
     if (epoch < self->last_epoch)
         return MLC_STOP_NONE;

@@ -94,6 +94,17 @@ TEST(the_default_rate_comes_near_the_optimum_with_any_rule_and_batch) {
     }
 }
 
+/* With batches of 32, the last has one row. */
+TEST(an_easy_problem_is_solved_soon_despite_a_short_last_batch) {
+    seed_random(7);
+    for (int round = 0; round < 6; round++) {
+        const problem p = problem_of(97, 6, 2, 1, 0);
+        const mlc_model *model = fitted_to(p.data, "adaline", "", "standardize");
+        near(loss_of(model, p.data), least_loss(p), 0.002 * least_loss(p));
+        assert_in_range(mlc_model_report_number(model, "epochs"), 20, 200);
+    }
+}
+
 TEST(on_unscaled_columns_it_is_good_or_names_the_rate) {
     seed_random(4);
     int refusals = 0;
@@ -105,7 +116,9 @@ TEST(on_unscaled_columns_it_is_good_or_names_the_rate) {
         mlc_model *model = model_of("adaline", "", "");
         const mlc_status status = mlc_model_fit(model, p.data, NULL, &fault);
         if (status)
-            fails(status, MLC_ERROR_DIVERGED, "learning_rate=auto");
+            fails(status, MLC_ERROR_DIVERGED,
+                  "learning_rate=auto cannot suit all the columns; standardize them, or use "
+                  "optimizer=lbfgs");
         else
             near(loss_of(model, p.data), least, 0.06 * least + 0.006 * (double)p.outputs);
         refusals += status != MLC_OK;
@@ -138,6 +151,7 @@ int main(void) {
         TIDY(lbfgs_and_batch_descent_reach_the_closed_form),
         TIDY(an_explicit_rate_is_the_delta_rule_and_may_diverge),
         TIDY(the_default_rate_comes_near_the_optimum_with_any_rule_and_batch),
+        TIDY(an_easy_problem_is_solved_soon_despite_a_short_last_batch),
         TIDY(on_unscaled_columns_it_is_good_or_names_the_rate),
         TIDY(a_stall_is_not_taken_for_an_early_stop),
         TIDY(sparse_rows_get_the_same_rate_and_partial_fits_go_on),
