@@ -208,6 +208,32 @@ TEST(refuses_what_it_cannot_solve) {
     }
 }
 
+TEST(the_size_of_a_far_outlier_does_not_matter) {
+    static const char *const ways[] = {"loss=mae", "loss=huber l2=1", "loss=mae intercept=false",
+                                       "loss=quantile quantile=0.8 l1=3"};
+    static const double sizes[] = {1e12, 1e30, 1e200};
+    seed_random(41);
+    const sample s = draw_sample(120, 6, 1, 0.3);
+    for (size_t k = 0; k < COUNT(ways); k++) {
+        s.y[7] = 1000, s.y[50] = -1000;
+        const line wanted = fit_line(as_dense(s), ways[k]);
+        for (size_t m = 0; m < COUNT(sizes); m++) {
+            s.y[7] = sizes[m], s.y[50] = -sizes[m] / 3;
+            const line fit = fit_line(as_dense(s), ways[k]);
+            all_near(fit.w, wanted.w, s.columns, 1e-7);
+            near(fit.b, wanted.b, 1e-7);
+            near(reported(fit, "loss") / loss_of(fit.model, as_dense(s)), 1, 1e-9);
+        }
+    }
+}
+
+TEST(a_far_target_that_the_columns_explain_is_no_outlier) {
+    seed_random(42);
+    const sample s = draw_sample(40, 1, 1, 0);
+    s.x[9] = 1e12, s.y[9] = -7e12;
+    near(fit_line(as_dense(s), "loss=mae").w[0], -7, 1e-9);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(shrinks_orthogonal_columns_one_by_one),
@@ -220,6 +246,8 @@ int main(void) {
         TIDY(constant_targets_and_single_rows_are_fitted),
         TIDY(an_update_rule_comes_near_the_same_optimum),
         TIDY(refuses_what_it_cannot_solve),
+        TIDY(the_size_of_a_far_outlier_does_not_matter),
+        TIDY(a_far_target_that_the_columns_explain_is_no_outlier),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
  * Frisch-Newton method of Portnoy and Koenker (1997), with the predictor and corrector of Mehrotra
  * (1992). Each step is a weighted least-squares problem, and takes three passes. An L1 penalty is
  * the absolute error of one more row for each column. */
+#include "base/sort.h"
 #include "kernels/gram.h"
 #include "models/least_squares/sweep.h"
 #include "models/least_squares/triangle.h"
@@ -27,11 +28,17 @@ static const double small_gap = 1e-11, least_gap = 1e-18, still = 1e-11;
 static const double beyond_any_residual = 0x1p40; /* in the frame */
 static const double clear_of_bounds = 1e-6;       /* as a part of the bounds */
 
+/* Residuals below `faint` in the frame have few digits left. Targets are then clipped at `far`
+ * times their usual distance from the middle. */
+static const double faint = 0x1p-32, far = 0x1p20;
+
 typedef struct {
     const mlc_frame *frame;
     mlc_frame gram_frame; /* the same, but for one target that is taken as it comes */
     size_t target;
+    double reach; /* targets are clipped to this size, in the frame */
     course course;
+    bool has_converged;
     row_state *states; /* [rows + size]: the penalty's come last */
     double *l1;        /* [size]: the weights of those */
     mlc_sweep sweep;
@@ -46,10 +53,12 @@ static void renew_rows(void *context, size_t part, const mlc_frame_rows *rows, d
                        double *y) {
     const solver *self = context;
     tally seen = self->tallies[part];
-    for (size_t i = 0; i < rows->count; i++)
+    for (size_t i = 0; i < rows->count; i++) {
+        const double target = mlc_frame_target(self->frame, rows, i, self->target);
         renew(&self->course, &self->states[rows->first + i],
-              mlc_frame_target(self->frame, rows, i, self->target), mlc_frame_weight(rows, i),
-              &seen, &weights[i], &y[i]);
+              within(target, -self->reach, self->reach), mlc_frame_weight(rows, i), &seen,
+              &weights[i], &y[i]);
+    }
     self->tallies[part] = seen;
 }
 
@@ -179,7 +188,7 @@ static mlc_status run_corrector(solver *self, mlc_error *error) {
     return MLC_OK;
 }
 
-/* ---- The solver ---- */
+/* ---- The steps for one target ---- */
 
 /* The objective is scaled as a squared error would be. */
 static course course_for(const mlc_frame *frame, size_t target) {
@@ -212,7 +221,7 @@ static void make_zeros_exact(const solver *self) {
             self->v[j] = 0;
 }
 
-static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *error) {
+static mlc_status descend(solver *self, mlc_solution *solution, mlc_error *error) {
     const mlc_frame *frame = self->frame;
     const size_t size = frame->size;
     self->course = course_for(frame, self->target);
@@ -238,12 +247,114 @@ static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *
             break;
         mlc_add_multiple(self->v, self->step, self->course.primal_length, size);
     }
-    if (gap <= small_gap)
+    if ((self->has_converged = gap <= small_gap))
         make_zeros_exact(self);
-    else
-        solution->gave_up = true;
     mlc_frame_unshift(frame, self->target, self->v, solution->v + self->target * size);
     return MLC_OK;
+}
+
+/* ---- Far outliers ----
+ * The frame is as wide as the furthest target, so a stand-in such as 1e30 rounds all the others to
+ * one value. But where the loss is straight, a target can be brought nearer to the fit without
+ * moving the optimum. */
+
+static bool most_residuals_are_faint(const solver *self) {
+    const size_t rows = self->frame->problem->rows;
+    size_t count = 0;
+    for (size_t i = 0; i < rows; i++)
+        count += fabs(residual_of(&self->course, &self->states[i])) < faint;
+    return 2 * count > rows;
+}
+
+typedef struct {
+    size_t target;
+    double *y, *weights; /* [rows], the first as the user gave them */
+    double *work;        /* [2 * rows] */
+} targets;
+
+static void read_targets(void *context, size_t part, const mlc_frame_rows *rows) {
+    const targets *all = context;
+    (void)part;
+    for (size_t i = 0; i < rows->count; i++) {
+        all->y[rows->first + i] = rows->y.data[i * rows->y.stride + all->target];
+        all->weights[rows->first + i] = mlc_frame_weight(rows, i);
+    }
+}
+
+/* 0 for no values. They are followed by room for as many. */
+static double median_of(double *values, size_t count) {
+    if (!count)
+        return 0;
+    mlc_sort(values, NULL, count, values + count);
+    return values[(count - 1) / 2];
+}
+
+/* The median distance from *middle of the targets that are not there. */
+static double usual_distance(const mlc_regression *problem, targets all, double *middle) {
+    memcpy(all.work, all.y, problem->rows * sizeof(double));
+    *middle = problem->intercept ? median_of(all.work, problem->rows) : 0;
+    size_t count = 0;
+    for (size_t i = 0; i < problem->rows; i++)
+        if (all.y[i] != *middle)
+            all.work[count++] = fabs(all.y[i] - *middle);
+    return median_of(all.work, count);
+}
+
+/* Adds to *misfit what clipping took away. False if the fit has come near a clipped target. */
+static bool unclip(const solver *self, targets all, double *misfit) {
+    const size_t j = self->frame->size + self->target;
+    for (size_t i = 0; i < self->frame->problem->rows; i++) {
+        const double y = (all.y[i] - self->frame->shift[j]) * self->frame->scale[j];
+        if (fabs(y) <= self->reach)
+            continue;
+        const double slope = y > 0 ? self->course.high : -self->course.low;
+        const double residual = copysign(1, y) * residual_of(&self->course, &self->states[i]);
+        if (residual < self->course.c * slope + self->reach / far)
+            return false;
+        *misfit += 2 * all.weights[i] * slope * (fabs(y) - self->reach);
+    }
+    return true;
+}
+
+static mlc_status descend_clipped(solver *self, mlc_arena *arena, mlc_solution *solution,
+                                  mlc_error *error) {
+    const mlc_frame *frame = self->frame;
+    const size_t rows = frame->problem->rows, j = frame->size + self->target;
+    targets all = {self->target, mlc_take_doubles(arena, rows), mlc_take_doubles(arena, rows),
+                   mlc_take_doubles(arena, 2 * rows)};
+    if (arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    MLC_TRY(mlc_pass_run(&self->sweep.pass, read_targets, &all, error));
+    double middle;
+    const double reach = far * usual_distance(frame->problem, all, &middle);
+    const double shift = frame->shift[j], scale = frame->scale[j];
+    if (reach == 0 || reach * scale >= 1)
+        return MLC_OK;
+
+    frame->shift[j] = middle;
+    frame->scale[j] = mlc_scale_for(reach);
+    self->reach = 1;
+    MLC_TRY(descend(self, solution, error));
+    if (unclip(self, all, &solution->misfits[self->target]) || mlc_frame_is_cancelled(frame))
+        return MLC_OK;
+    frame->shift[j] = shift;
+    frame->scale[j] = scale;
+    self->reach = INFINITY;
+    return descend(self, solution, error);
+}
+
+/* ---- The solver ---- */
+
+static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *error) {
+    self->reach = INFINITY;
+    MLC_TRY(descend(self, solution, error));
+    mlc_arena arena = {0};
+    const mlc_status status = most_residuals_are_faint(self) && !mlc_frame_is_cancelled(self->frame)
+                                  ? descend_clipped(self, &arena, solution, error)
+                                  : MLC_OK;
+    mlc_arena_free(&arena);
+    solution->gave_up |= !self->has_converged;
+    return status;
 }
 
 mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
@@ -274,7 +385,7 @@ mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_erro
         return MLC_NO_ROOM_TO_SOLVE(error);
     own->shift[size] = 0;
     own->scale[size] = 1;
-    solution->most_iterations = MOST_STEPS;
+    solution->most_iterations = 3 * MOST_STEPS;
     for (; self.target < frame->targets && !mlc_frame_is_cancelled(frame); self.target++)
         MLC_TRY(solve_target(&self, solution, error));
     return MLC_OK;

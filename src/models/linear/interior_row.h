@@ -86,9 +86,17 @@ static inline double larger(double a, double b) {
     return a > b ? a : b;
 }
 
+static inline double within(double value, double low, double high) {
+    return value < low ? low : value > high ? high : value;
+}
+
+static inline double residual_of(const course *self, const row_state *row) {
+    return self->c * row->a + row->u - row->z;
+}
+
 static inline double loss_of(const course *self, double residual) {
-    const double unbounded = self->c > 0 ? residual : copysign(INFINITY, residual);
-    const double a = -larger(-self->high, -larger(self->low, unbounded));
+    const double a =
+        within(self->c > 0 ? residual : copysign(INFINITY, residual), self->low, self->high);
     return a * (residual - self->c * a / 2);
 }
 
@@ -104,7 +112,7 @@ static inline void renew(const course *self, row_state *row, double y, double we
     *new_y = row->a / q + row->u - row->z;
     seen->weight += weight;
     seen->gap += weight * (row->s * row->z + row->t * row->u);
-    seen->loss += weight * loss_of(self, self->c * row->a + row->u - row->z);
+    seen->loss += weight * loss_of(self, residual_of(self, row));
 }
 
 static inline multipliers limit(const row_state *row, double change, multipliers aim, tally *seen) {
