@@ -73,7 +73,7 @@ static mlc_status check_dense(const mlc_rows *rows, const mlc_source *source, co
     return MLC_OK;
 }
 
-/* `marks` is a clear bit for each column, made when a row is first found out of order. */
+/* *marks is a clear bit for each column, made when a row is first found out of order. */
 static mlc_status check_repeats(const mlc_source *source, size_t row, uint8_t **marks,
                                 mlc_error *error) {
     if (!*marks && !(*marks = mlc_allocate(source->columns / 8 + 1, 1)))

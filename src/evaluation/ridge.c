@@ -4,7 +4,7 @@
  *     S_yy - 2 w.S_xy + w^T S_xx w + W (m_y - w.m_x - intercept)^2. */
 #include "evaluation/ridge.h"
 
-#include "base/random.h"
+#include "models/least_squares/triangle.h"
 
 #include <float.h>
 #include <math.h>
@@ -12,7 +12,7 @@
 /* On a bound of the relative error, which the true error seldom comes near. */
 static const double tolerance = 1e-8;
 
-enum { INVERSE_ITERATIONS = 3, OFFSET_MARGIN = 16 };
+enum { OFFSET_MARGIN = 16 };
 
 mlc_ridge mlc_ridge_plan(size_t columns, size_t targets, mlc_arena *arena) {
     return (mlc_ridge){.columns = columns,
@@ -29,23 +29,6 @@ static double product(const mlc_ridge *self, size_t i, size_t j) {
     const mlc_moments *train = self->train;
     return *mlc_entry(train->scatter, i, j) +
            (self->intercept ? 0 : train->weight * train->mean[i] * train->mean[j]);
-}
-
-/* The norm of the inverse, by inverse iteration from an irregular vector. The matrix's own norm
- * is at least 1, and enters the errors through `size` below. */
-static double estimate_condition(const mlc_ridge *self) {
-    double *v = self->work, growth = 1;
-    mlc_random random = {0};
-    for (size_t j = 0; j < self->columns; j++)
-        v[j] = mlc_random_uniform(&random) - 0.5;
-    for (int k = 0; k < INVERSE_ITERATIONS; k++) {
-        const double length = sqrt(mlc_dot(v, v, self->columns));
-        for (size_t j = 0; j < self->columns; j++)
-            v[j] /= length;
-        mlc_cholesky_solve(self->factor, self->columns, v);
-        growth = sqrt(mlc_dot(v, v, self->columns));
-    }
-    return growth;
 }
 
 bool mlc_ridge_solve(mlc_ridge *ridge, const mlc_moments *train, double l2, bool intercept) {
@@ -71,13 +54,15 @@ bool mlc_ridge_solve(mlc_ridge *ridge, const mlc_moments *train, double l2, bool
         for (size_t j = 0; j < columns; j++)
             w[j] *= scales[j];
     }
-    ridge->condition = estimate_condition(ridge);
+    /* The norm of the inverse. The matrix's own enters the errors through `size` below. */
+    const double least = mlc_smallest_singular_value(ridge->factor, columns, NULL, ridge->work);
+    ridge->condition = 1 / (least * least);
     return true;
 }
 
 /* Whether `squares` stands clear of rounding. The terms that cancel in it are at most size^2, the
- * weights are off by about condition * epsilon of their scaled length, and the means by a few epsilons of
- * themselves. */
+ * weights are off by about condition * epsilon of their scaled length, and the means by a few
+ * epsilons of themselves. */
 static bool is_trusted(const mlc_ridge *self, const mlc_moments *rows, size_t target,
                        double squares) {
     const double *w = mlc_entry(self->weights, 0, target);

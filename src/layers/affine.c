@@ -17,10 +17,9 @@ static const double least_scale = 0x1p-20;
 
 /* What has been postponed. */
 typedef struct {
-    double scale; /* with sparse rows: a factor on all the weights, or 0 for none */
-    bool is_owed; /* with one dense row: the scaled gradient of the padded outputs, then the inputs
-                   */
-    _Alignas(64) real values[];
+    double scale;               /* with sparse rows: a factor on all the weights, or 0 for none */
+    bool is_owed;               /* with one dense row: an update, which `values` holds */
+    _Alignas(64) real values[]; /* the scaled gradient of the padded outputs, then the inputs */
 } memo;
 
 mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_t pieces, bool bias,

@@ -54,11 +54,14 @@ static void assess(solver *self) {
         worst_shift = fmax(worst_shift, length / centred);
         offsets += offset * offset;
     }
-    const mlc_extremes values =
-        mlc_singular_extremes(mlc_corner(r, 1, 1), frame->size - 1, self->lengths + 1, self->work);
-    self->condition = fmax(1, values.largest / values.smallest);
+    const mlc_columns inner = mlc_corner(r, 1, 1);
+    const double smallest =
+        mlc_smallest_singular_value(inner, frame->size - 1, self->lengths + 1, self->work);
+    const double largest =
+        mlc_largest_singular_value(inner, frame->size - 1, self->lengths + 1, self->work);
+    self->condition = fmax(1, largest / smallest);
     self->trust = (mlc_trust){self->condition * worst_shift, sqrt(offsets)};
-    self->rank_in_doubt = values.smallest <= MLC_RANK_MARGIN * worst_noise;
+    self->rank_in_doubt = smallest <= MLC_RANK_MARGIN * worst_noise;
 }
 
 /* Turns the Gram matrix into [R Z], if that will do. The targets' sums of squares stay on the

@@ -168,8 +168,11 @@ static double largest_value(mlc_columns r, size_t size, const double *lengths, b
     return sqrt(growth);
 }
 
-mlc_extremes mlc_singular_extremes(mlc_columns r, size_t size, const double *lengths,
+double mlc_smallest_singular_value(mlc_columns r, size_t size, const double *lengths,
                                    double *work) {
-    return (mlc_extremes){.smallest = 1 / largest_value(r, size, lengths, true, work),
-                          .largest = largest_value(r, size, lengths, false, work)};
+    return 1 / largest_value(r, size, lengths, true, work);
+}
+
+double mlc_largest_singular_value(mlc_columns r, size_t size, const double *lengths, double *work) {
+    return largest_value(r, size, lengths, false, work);
 }

@@ -21,10 +21,7 @@ mlc_status mlc_reduce_to_gram(const mlc_frame *frame, const mlc_reweighing *rewe
 enum { MLC_QR_WORK = 4 };
 mlc_status mlc_reduce_by_qr(const mlc_frame *frame, mlc_columns result, mlc_error *error);
 
-typedef struct {
-    double smallest, largest;
-} mlc_extremes;
-
-/* Estimates, from within, the extreme singular values of the triangle r[size][size] with each
+/* Estimates, from within, of the extreme singular values of the triangle r[size][size] with each
  * column divided by its entry in `lengths`, or as it is for NULL. Overwrites work[size]. */
-mlc_extremes mlc_singular_extremes(mlc_columns r, size_t size, const double *lengths, double *work);
+double mlc_smallest_singular_value(mlc_columns r, size_t size, const double *lengths, double *work);
+double mlc_largest_singular_value(mlc_columns r, size_t size, const double *lengths, double *work);

@@ -152,13 +152,14 @@ static mlc_status factor_gram(solver *self, double *scale, mlc_error *error) {
     if (!mlc_gram_factor(k, self->count, self->count))
         return MLC_OK;
 
-    const mlc_extremes values =
-        mlc_singular_extremes(k, self->count, NULL, self->gram_spaces->panel.data);
-    self->largest_value = values.largest / common;
+    double *work = self->gram_spaces->panel.data;
+    const double smallest = mlc_smallest_singular_value(k, self->count, NULL, work);
+    const double largest = mlc_largest_singular_value(k, self->count, NULL, work);
+    self->largest_value = largest / common;
     const double offset = sqrt(offsets * self->total_weight);
-    self->trust = (mlc_trust){fmax(1, values.largest / values.smallest), offset / values.largest};
+    self->trust = (mlc_trust){fmax(1, largest / smallest), offset / largest};
     self->by_cholesky = mlc_cholesky_will_do(frame, self->trust) &&
-                        values.smallest > MLC_RANK_MARGIN * mlc_offset_noise(offset);
+                        smallest > MLC_RANK_MARGIN * mlc_offset_noise(offset);
     return MLC_OK;
 }
 
