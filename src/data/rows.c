@@ -108,10 +108,10 @@ mlc_status mlc_rows_hold_out(mlc_rows *rows, mlc_rows *held, double fraction, bo
         side->index[side->count++] = rows->index[i];
     }
     if (!held->count || !rows->count)
-        return MLC_FAIL(error, MLC_ERROR_DATA,
-                        "validation_fraction=%g: %zu %s are too few to hold any out", fraction,
-                        dealing.groups.of ? dealing.groups.count : count,
-                        dealing.groups.of ? "groups" : "rows");
+        return MLC_FAIL(
+            error, MLC_ERROR_DATA, "validation_fraction=%g: %zu %s are too few to hold any out%s",
+            fraction, dealing.groups.of ? dealing.groups.count : count,
+            dealing.groups.of ? "groups" : "rows", by_class ? " and keep every class" : "");
     mlc_rows_weigh(rows);
     mlc_rows_weigh(held);
     return MLC_OK;
