@@ -19,7 +19,7 @@ set(plain
     io/idx.c
     layers/graph.c layers/layer.c layers/pipeline.c layers/runner.c layers/sink.c
     training/descent.c training/engine.c training/engine_plan.c training/learner.c
-    training/monitor.c training/quasi_newton.c training/report.c training/training.c
+    training/monitor.c training/quasi_newton.c training/report.c training/stall.c training/training.c
     models/build.c models/fit.c library/library.c models/linear.c models/logistic.c models/model.c
     models/network.c models/own_loop.c models/predict.c models/reporting.c models/targets.c
     models/steps.c models/tensors.c models/attempt.c models/coefficients.c models/intervals.c

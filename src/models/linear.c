@@ -72,15 +72,15 @@ static mlc_status settle(mlc_training *training, const mlc_loss *loss, mlc_error
     return MLC_OK;
 }
 
-/* Adam and its like move a weight by about their rate in each step, and would never reach targets
- * in the thousands. So their default rate counts in the targets' deviation, from the targets' mean.
- */
+/* Adam and its like move a weight by about their rate in each step, as does any rule under a loss
+ * of bounded slope, and would never reach targets in the thousands. So their default rate counts in
+ * the targets' deviation. Every default rate starts from the targets' mean. */
 static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
     mlc_learner *learner = fit->learner;
     const mlc_layer *layer = mlc_graph_last(&learner->graph);
     const size_t targets = layer->shape.size;
     double *means;
-    if (!fit->training->update.rate_needs_unit)
+    if (!fit->training->update.rate_is_auto)
         return MLC_OK;
     MLC_TRY(mlc_pipeline_survey(&means, learner->targets, fit->rows, MLC_Y,
                                 (size_t)fit->training->threads, fit->arena, error));
@@ -92,7 +92,16 @@ static mlc_status prime(const mlc_fit *fit, mlc_error *error) {
             mlc_real_set(learner->graph.values, layer->tensors[1].offset + j,
                          learner->graph.precision, means[j]);
     }
+    const double delta = ((const mlc_loss_settings *)&learner->criterion.settings)->delta;
+    if (mlc_text_is(fit->training->loss, "huber"))
+        learner->plain_rate_unit = fmax(1, learner->rate_unit / delta);
+    else if (!mlc_text_is(fit->training->loss, "mse"))
+        learner->plain_rate_unit = learner->rate_unit;
     return MLC_OK;
+}
+
+static mlc_status review(const mlc_fit *fit, mlc_error *error) {
+    return mlc_refuse_a_stall(fit, 0.05 * fit->learner->starting_loss, error);
 }
 
 const mlc_kind mlc_kind_linear = {
@@ -104,4 +113,5 @@ const mlc_kind mlc_kind_linear = {
     .solvers = solvers,
     .settle = settle,
     .prime = prime,
+    .review = review,
 };

@@ -52,7 +52,6 @@ mlc_status mlc_update_read(mlc_update *update, const mlc_component *rule, mlc_op
     update->schedule = mlc_text_of(update->plan.curve->name);
     update->plan.warmup_steps = update->warmup_steps;
     update->rate_is_auto = update->learning_rate == MLC_WORD;
-    update->rate_needs_unit = update->rate_is_auto && ((const mlc_rule *)rule)->normalizes;
     if (update->rate_is_auto)
         update->learning_rate = ((const mlc_rule *)rule)->learning_rate;
     return MLC_OK;

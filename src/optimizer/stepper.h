@@ -14,7 +14,6 @@ typedef struct {
     mlc_schedule plan;
     double learning_rate, clip_norm;
     bool rate_is_auto;
-    bool rate_needs_unit; /* it is the default of a rule that normalises */
 } mlc_update;
 
 extern const mlc_option mlc_update_options[];

@@ -66,8 +66,10 @@ static void set_rate(descent *self) {
     const mlc_fit *fit = self->fit;
     mlc_learner *learner = fit->learner;
     mlc_update *update = &learner->stepper.update;
-    if (update->rate_needs_unit && learner->rate_unit > 0)
-        update->learning_rate *= learner->rate_unit;
+    const double unit =
+        learner->stepper.rule->normalizes ? learner->rate_unit : learner->plain_rate_unit;
+    if (update->rate_is_auto && unit > 0)
+        update->learning_rate *= unit;
     self->follows_curvature = update->rate_is_auto && learner->curvature > 0;
     if (!self->follows_curvature)
         return;

@@ -41,10 +41,11 @@ typedef struct {
     uint64_t batches, epochs; /* in training, since the weights were initialised */
     double weight_seen;       /* the total weight of the rows so far */
     double starting_loss;     /* the measure of divergence */
-    double rate_unit;         /* if not 0, multiplies learning_rate=auto in rules that divide by the
-                                 gradient's size */
-    double curvature;         /* if not 0, a bound on that of a batch's objective, from which
-         learning_rate=auto follows */
+    /* If not 0, they multiply learning_rate=auto: in rules that divide by the gradient's size, and
+     * in the others. */
+    double rate_unit, plain_rate_unit;
+    double curvature; /* if not 0, a bound on that of a batch's objective, from which
+ learning_rate=auto follows */
 } mlc_learner;
 
 /* Whether the last layer's activation is the loss's own link. The loss then gets the logits, from

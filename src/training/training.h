@@ -96,3 +96,7 @@ mlc_status mlc_descend(const mlc_fit *fit, mlc_error *error);
 /* L-BFGS on all rows. With `whitening`, for a single dense layer, it works in the coordinates of
  * standardised inputs, and so converges alike whatever the columns' units. */
 mlc_status mlc_fit_by_lbfgs(const mlc_fit *fit, bool whitening, mlc_error *error);
+
+/* For a single dense layer whose rate and epochs were left to the library: fails with
+ * MLC_ERROR_DIVERGED if a much lower loss, by more than `negligible`, is within easy reach. */
+mlc_status mlc_refuse_a_stall(const mlc_fit *fit, double negligible, mlc_error *error);

@@ -267,8 +267,28 @@ TEST(adam_reaches_targets_in_any_units_by_default) {
     }
 }
 
+TEST(a_default_rate_reaches_large_targets_or_says_that_it_stalled) {
+    enum { MANY = 300 };
+    double *x = normals(2 * MANY), *y = normals(MANY);
+    for (size_t i = 0; i < MANY; i++)
+        y[i] = 2e5 + 1e5 * (x[2 * i] - x[2 * i + 1]) + 1e4 * y[i];
+    const mlc_dataset *data = dataset_of(mlc_matrix_f64(x, MANY, 2), mlc_vector_f64(y, MANY));
+    const char *const options[] = {"optimizer=sgd loss=mae", "optimizer=sgd loss=huber",
+                                   "optimizer=momentum loss=quantile", "optimizer=adam loss=mae"};
+    for (size_t i = 0; i < COUNT(options); i++) {
+        double r2;
+        ok(mlc_model_score(fitted_to(data, "linear", options[i], ""), data, "r2", &r2, &fault));
+        near(r2, 0.995, 0.005);
+    }
+    for (size_t i = 0; i < MANY; i++)
+        x[2 * i] *= 1e-6;
+    fails(mlc_model_fit(model_of("linear", "optimizer=adam", ""), data, NULL, &fault),
+          MLC_ERROR_DIVERGED, "stalled");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TIDY(a_default_rate_reaches_large_targets_or_says_that_it_stalled),
         TIDY(batch_descent_reproduces_the_first_exercise),
         TIDY(mini_batches_match_a_plain_loop),
         TIDY(all_ways_of_updating_agree),
