@@ -17,8 +17,7 @@ const mlc_component mlc_lbfgs = {
     "lbfgs", "A quasi-Newton method with a strong Wolfe line search, on all rows at once.",
     options};
 
-/* After this many iterations that lower neither the value nor the gradient, only rounding is left.
- */
+/* After so many iterations that lower neither value nor gradient, only rounding is left. */
 enum { MOST_IDLE_ITERATIONS = 15 };
 
 typedef struct {

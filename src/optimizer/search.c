@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static double largest_magnitude(const double *x, size_t count) {
+double mlc_largest_magnitude(const double *x, size_t count) {
     double largest = 0;
     for (size_t i = 0; i < count; i++)
         largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
@@ -35,7 +35,7 @@ mlc_status mlc_search_begin(const mlc_function *function, mlc_point *point, mlc_
                         "the objective or its gradient is not finite at the starting point");
     }
     minimum->value = point->value;
-    minimum->gradient_norm = largest_magnitude(point->gradient, function->count);
+    minimum->gradient_norm = mlc_largest_magnitude(point->gradient, function->count);
     if (!function->is_normalized)
         limits->tolerance *= fmin(1, minimum->gradient_norm);
     if (minimum->gradient_norm <= limits->tolerance)
@@ -47,7 +47,7 @@ void mlc_search_advance(const mlc_function *function, const mlc_point *point,
                         const mlc_limits *limits, mlc_minimum *minimum) {
     minimum->iterations++;
     minimum->value = point->value;
-    minimum->gradient_norm = largest_magnitude(point->gradient, function->count);
+    minimum->gradient_norm = mlc_largest_magnitude(point->gradient, function->count);
     if (function->observe)
         minimum->stop = function->observe(function->context, point);
     if (!minimum->stop && minimum->gradient_norm <= limits->tolerance)

@@ -37,6 +37,8 @@ typedef struct {
     double tolerance; /* on the gradient's largest magnitude; relative if that starts below 1 */
 } mlc_limits;
 
+double mlc_largest_magnitude(const double *x, size_t count);
+
 /* Evaluates and counts. A gradient that is not finite makes the value NaN. If the function cancels,
  * this returns false and says so in `minimum`. */
 bool mlc_search_evaluate(const mlc_function *function, mlc_point *point, mlc_minimum *minimum);

@@ -1,5 +1,4 @@
-/* Fits a learner by L-BFGS, which sees the flat parameters as a float64 vector v, perhaps whitened.
- */
+/* Fits a learner by L-BFGS, which sees its parameters as a float64 vector v, perhaps whitened. */
 #include "optimizer/search.h"
 #include "training/monitor.h"
 #include "training/whitening.h"

@@ -5,8 +5,7 @@
 
 #include <math.h>
 
-/* Of a column's stored values. Squares count in a unit of the column's own, and so stay in range.
- */
+/* Of a column's stored values. Values times `unit` are at most 1, so squares stay in range. */
 typedef struct {
     double weight, mean, squares, unit;
 } tally;
@@ -15,8 +14,11 @@ typedef struct {
 static void count_value(tally *column, double value, double weight) {
     if (value == 0)
         return;
-    if (column->weight == 0)
-        column->unit = 1 / fabs(value);
+    if (column->weight == 0 || fabs(value) * column->unit > 1) {
+        const double unit = 1 / fabs(value), ratio = column->weight > 0 ? unit / column->unit : 0;
+        column->squares *= ratio * ratio;
+        column->unit = unit;
+    }
     const double gap = value - column->mean, share = weight / (column->weight + weight);
     column->squares += column->weight * share * (gap * column->unit) * (gap * column->unit);
     column->mean += share * gap;

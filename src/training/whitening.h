@@ -2,8 +2,7 @@
  *
  * An output's weights are w_j = scale_j v_j and its intercept is b = v_b - sum_j mean_j w_j, so
  * that v is what the layer would hold for the inputs (x_j - mean_j) scale_j. The objective is the
- * same.
- */
+ * same. */
 #pragma once
 
 #include "training/training.h"

@@ -172,7 +172,8 @@ TEST(more_columns_than_rows_converge_with_exact_zeros) {
     self.l1 = 0.5;
     self.l2 = 0;
     assert_in_range(check_optimal(&self, solved(&self, data, "")), 5000 - 60, 4999);
-    fails(mlc_model_fit(model_of("logistic", "optimizer=newton", ""), data, NULL, &fault),
+    fails(mlc_model_fit(model_of("logistic", "optimizer=newton", ""), rows_of(&self, false), NULL,
+                        &fault),
           MLC_ERROR_OPTION, "5000 columns and 1 outputs is too large");
 }
 
@@ -204,6 +205,55 @@ TEST(units_and_offsets_do_not_change_an_unpenalised_fit) {
         const double *w = tensor_of(solved(&self, rows_of(&self, sparse), ""), "weights");
         for (size_t j = 0; j < 3; j++)
             near(w[j] * units[j], plain[j], sparse ? 1e-6 : 1e-12);
+    }
+}
+
+/* A row that is surely right adds nothing to the loss. */
+TEST(a_far_outlier_that_is_right_changes_nothing) {
+    seed_random(7);
+    for (size_t trial = 0; trial < 16; trial++) {
+        problem self = draw(trial % 8 < 6 ? 200 : 9000, 3, 2, 1);
+        self.l2 = (double)(trial % 2);
+        const bool sparse = trial % 3 == 0;
+        const mlc_dataset *rest = range_of(rows_of(&self, false), 0, self.rows - 1);
+        const double *w = tensor_of(solved(&self, rest, ""), "weights");
+        self.x[3 * self.rows - 3] = pow(1e9, (double)between(1, 4));
+        self.y[self.rows - 1] = w[0] > 0;
+        const mlc_model *model = solved(&self, rows_of(&self, sparse), "");
+        all_near(tensor_of(model, "weights"), w, 3, 1e-7);
+        assert_false(mlc_model_report_number(model, "separated") == 1);
+    }
+}
+
+/* Their Hessian is singular to rounding. Any columns of the same span give the same loss. */
+TEST(nearly_equal_columns_are_told_apart) {
+    seed_random(8);
+    problem self = draw(300, 3, 2, 1);
+    self.l2 = 0;
+    const double loss = mlc_model_report_number(solved(&self, rows_of(&self, false), ""), "loss");
+    for (size_t i = 0; i < self.rows; i++)
+        self.x[3 * i + 1] = self.x[3 * i] + 1e-8 * self.x[3 * i + 1];
+    const mlc_model *model = solved(&self, rows_of(&self, false), "");
+    assert_int_equal(mlc_model_stop(model), MLC_STOP_CONVERGED);
+    near(mlc_model_report_number(model, "loss"), loss, 1e-7);
+}
+
+TEST(a_sparse_column_may_start_with_a_tiny_value) {
+    seed_random(9);
+    const problem self = draw(100, 2, 2, 1);
+    self.x[0] = 1e-200;
+    check_optimal(&self, solved(&self, rows_of(&self, true), ""));
+}
+
+TEST(mostly_idle_sparse_columns_get_weights_of_zero) {
+    seed_random(10);
+    for (size_t trial = 0; trial < 4; trial++) {
+        problem self = draw(80, 30, 2 + trial % 2, 0.5);
+        self.no_intercept = trial >= 2;
+        for (size_t i = 0; i < self.rows * self.columns; i++)
+            self.x[i] = i % 5 == 1 ? self.x[i] : i % 30 == 2 && !self.no_intercept;
+        assert_int_equal(check_optimal(&self, solved(&self, rows_of(&self, true), "")),
+                         24 * outputs_of(&self));
     }
 }
 
@@ -276,6 +326,10 @@ int main(void) {
         TIDY(more_columns_than_rows_converge_with_exact_zeros),
         TIDY(a_million_sparse_columns_fit),
         TIDY(units_and_offsets_do_not_change_an_unpenalised_fit),
+        TIDY(a_far_outlier_that_is_right_changes_nothing),
+        TIDY(nearly_equal_columns_are_told_apart),
+        TIDY(a_sparse_column_may_start_with_a_tiny_value),
+        TIDY(mostly_idle_sparse_columns_get_weights_of_zero),
         TIDY(soft_targets_give_back_the_weights_that_made_them),
         TIDY(a_fit_can_be_watched_validated_and_cut_short),
         TIDY(bad_values_and_idle_options_are_named),

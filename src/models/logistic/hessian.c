@@ -11,11 +11,15 @@
 
 #include <string.h>
 
-enum { MOST_ENTRIES = 1 << 24, MOST_TERMS = 1 << 13, MOST_ENTRIES_IN_ALL_THREADS = 1 << 25 };
+enum { MOST_ENTRIES = 1 << 24, MOST_TERMS = 1 << 13 };
+
+/* Each thread that gathers has its own terms. There are only as many as fit in SPARE_ENTRIES, or in
+ * a third of what the rows would take if they were dense, up to 2 MOST_ENTRIES. */
+enum { SPARE_ENTRIES = 1 << 23 };
 
 /* A pivot below this share of its diagonal entry is rounding. The diagonal of a singular matrix
  * then grows by the share `damping`, so that steps hardly move where the objective is flat. */
-static const double least_pivot = 1e-13, damping = 1e-10;
+static const double least_pivot = 1e-13, damping = 1e-12;
 
 /* One thread's part of a term. */
 typedef struct {
@@ -34,13 +38,16 @@ typedef struct {
 struct mlc_hessian {
     const mlc_logistic *problem;
     mlc_hessian_form form;
-    size_t threads, depth;
+    size_t threads, solvers; /* that gather, and that share out the blocks */
+    size_t depth;
     double share; /* of the rows, to be sampled */
     lane **lanes;
-    mlc_columns *matrices; /* [blocks] of [order][order]: H, or R once it is factored */
-    bool *is_singular;     /* [blocks] */
-    bool *is_sound;        /* [blocks] */
-    double *work;          /* 3 vectors of all unknowns, in the order [outputs][size] */
+    /* [blocks] of [order][order]: H, or R once it is factored. A block that is one term is made in
+     * that term's place. */
+    mlc_columns *matrices;
+    bool *is_singular; /* [blocks] */
+    bool *is_sound;    /* [blocks] */
+    double *work;      /* 3 vectors of all unknowns, in the order [outputs][size] */
 };
 
 bool mlc_hessian_fits(mlc_hessian_form form) {
@@ -59,20 +66,21 @@ mlc_status mlc_hessian_plan(mlc_hessian **hessian, const mlc_logistic *problem,
                             mlc_hessian_form form, size_t threads, mlc_error *error) {
     mlc_arena *arena = problem->fit->arena;
     const size_t size = problem->size;
+    const size_t solvers = mlc_min(form.blocks, threads);
     const size_t depth = mlc_min(mlc_gram_depth(size), problem->fit->rows->count);
-    const size_t affordable = MOST_ENTRIES_IN_ALL_THREADS / (form.terms * size * (size + depth));
-    threads = mlc_clamp(affordable, 1, threads);
+    const size_t third = mlc_product(problem->fit->rows->count, size) / 3;
+    const size_t room = mlc_clamp(third, SPARE_ENTRIES, 2 * (size_t)MOST_ENTRIES);
+    threads = mlc_clamp(room / (form.terms * size * (size + depth)), 1, threads);
     const mlc_hessian self = {.problem = problem,
                               .form = form,
                               .threads = threads,
+                              .solvers = solvers,
                               .depth = depth,
                               .lanes = mlc_take(arena, threads, sizeof(lane *)),
                               .matrices = mlc_take(arena, form.blocks, sizeof(mlc_columns)),
                               .is_singular = mlc_take(arena, form.blocks, sizeof(bool)),
                               .is_sound = mlc_take(arena, form.blocks, sizeof(bool)),
                               .work = mlc_take_doubles(arena, 3 * mlc_logistic_unknowns(problem))};
-    for (size_t b = 0; !arena->failed && b < form.blocks; b++)
-        self.matrices[b] = mlc_take_columns(arena, form.order, form.order);
     for (size_t t = 0; !arena->failed && t < threads; t++) {
         const lane own = {.terms = mlc_take(arena, form.terms, sizeof(term)),
                           .random = mlc_random_stream((uint64_t)problem->fit->training->seed,
@@ -82,6 +90,9 @@ mlc_status mlc_hessian_plan(mlc_hessian **hessian, const mlc_logistic *problem,
                                   .block = mlc_take_columns(arena, size, depth)};
         self.lanes[t] = mlc_take_copy(arena, &own, 1, sizeof own);
     }
+    for (size_t b = 0; !arena->failed && b < form.blocks; b++)
+        self.matrices[b] = form.order == size ? self.lanes[0]->terms[b].gram
+                                              : mlc_take_columns(arena, form.order, form.order);
     *hessian = mlc_take_copy(arena, &self, 1, sizeof self);
     return arena->failed ? MLC_OUT_OF_MEMORY(error, "the Hessian") : MLC_OK;
 }
@@ -128,7 +139,7 @@ static void whiten_sparse(const mlc_logistic *problem, const mlc_sparse *x, size
         target[j] = -mean[j] * scale[j] * root;
     const mlc_range entries = mlc_sparse_row(x, row);
     for (size_t e = entries.begin; e < entries.end; e++) {
-        const size_t j = mlc_sparse_column(x, e);
+        const size_t j = mlc_logistic_place(problem->places, mlc_sparse_column(x, e));
         target[j] = (mlc_sparse_value(x, e) - mean[j]) * scale[j] * root;
     }
 }
@@ -192,7 +203,9 @@ void mlc_hessian_add(mlc_hessian *hessian, size_t thread, const mlc_curved_rows 
 
 /* Leaves the whole of a term in the first lane. */
 static void merge_term(const mlc_hessian *self, size_t i) {
-    for (size_t t = 0; t < self->threads && self->lanes[t]->seen; t++) {
+    for (size_t t = 0; t < self->threads; t++) {
+        if (!self->lanes[t]->seen)
+            continue;
         flush(self, &self->lanes[t]->terms[i]);
         if (t)
             mlc_gram_merge(self->lanes[0]->terms[i].gram, self->lanes[t]->terms[i].gram,
@@ -235,37 +248,55 @@ static void anchor_sums(const mlc_logistic *problem, mlc_columns h) {
     }
 }
 
-/* The diagonal grows by the share `growth`, and is also kept in `work`. */
-static void assemble(const mlc_hessian *self, size_t block, double growth) {
+static void assemble(const mlc_hessian *self, mlc_columns h) {
     const mlc_logistic *problem = self->problem;
     const size_t order = self->form.order;
-    const mlc_columns h = self->matrices[block];
     const double share = 1 / problem->fit->rows->total_weight;
-    clear(h, order);
     if (order > problem->size) {
+        clear(h, order);
         add_pairs(self, h, share);
         anchor_sums(problem, h);
-    } else {
-        add_on_diagonal(h, 0, self->lanes[0]->terms[block].gram, share, order);
     }
     for (size_t j = 0; j < order; j++) {
-        double *entry = mlc_entry(h, j, j);
-        *entry += mlc_logistic_ridge(problem, j % problem->size);
-        if (growth > 0)
-            *entry = *entry > 0 ? *entry * (1 + growth) : 1;
-        self->work[block * order + j] = *entry;
+        double *column = mlc_entry(h, 0, j);
+        if (order == problem->size)
+            mlc_loops_for(MLC_FLOAT64)->scale(column, column, share, j + 1);
+        column[j] += mlc_logistic_is_idle(problem, j % problem->size)
+                         ? 1
+                         : mlc_logistic_ridge(problem, j % problem->size);
     }
 }
 
-static bool factor(const mlc_hessian *self, size_t block, double growth) {
+static void damp(mlc_columns h, size_t order, double share) {
+    for (size_t j = 0; j < order; j++) {
+        double *entry = mlc_entry(h, j, j);
+        *entry = *entry > 0 ? *entry * (1 + share) : 1;
+    }
+}
+
+/* The matrix is kept below the triangle, and its diagonal in `work`, to try again from. */
+static void factor(const mlc_hessian *self, size_t block) {
     const size_t order = self->form.order;
     const mlc_columns h = self->matrices[block];
-    assemble(self, block, growth);
-    bool is_sound = mlc_gram_factor(h, order, order);
+    double *diagonal = self->work + block * order;
+    for (size_t j = 0; j < order; j++) {
+        diagonal[j] = *mlc_entry(h, j, j);
+        for (size_t i = 0; i < j; i++)
+            *mlc_entry(h, j, i) = *mlc_entry(h, i, j);
+    }
+    bool is_regular = mlc_gram_factor(h, order, order);
     for (size_t j = 0; j < order; j++)
-        is_sound &=
-            *mlc_entry(h, j, j) * *mlc_entry(h, j, j) > least_pivot * self->work[block * order + j];
-    return is_sound;
+        is_regular &= *mlc_entry(h, j, j) * *mlc_entry(h, j, j) > least_pivot * diagonal[j];
+    self->is_singular[block] = !is_regular;
+    if (is_regular)
+        return;
+    for (size_t j = 0; j < order; j++) {
+        *mlc_entry(h, j, j) = diagonal[j];
+        for (size_t i = 0; i < j; i++)
+            *mlc_entry(h, i, j) = *mlc_entry(h, j, i);
+    }
+    damp(h, order, damping);
+    self->is_sound[block] = mlc_gram_factor(h, order, order);
 }
 
 static void finish_part(void *context, size_t part, size_t parts) {
@@ -274,18 +305,17 @@ static void finish_part(void *context, size_t part, size_t parts) {
     for (size_t b = part; b < self->form.blocks; b += parts) {
         for (size_t i = 0; i < terms; i++)
             merge_term(self, b * terms + i);
-        if (self->problem->l1 > 0) {
-            assemble(self, b, least_pivot);
-            self->is_sound[b] = true;
-        } else {
-            self->is_singular[b] = !factor(self, b, 0);
-            self->is_sound[b] = !self->is_singular[b] || factor(self, b, damping);
-        }
+        assemble(self, self->matrices[b]);
+        self->is_sound[b] = true;
+        if (self->problem->l1 > 0)
+            damp(self->matrices[b], self->form.order, least_pivot);
+        else
+            factor(self, b);
     }
 }
 
 bool mlc_hessian_finish(mlc_hessian *hessian) {
-    mlc_parallel(mlc_min(hessian->form.blocks, hessian->threads), finish_part, hessian);
+    mlc_parallel(hessian->solvers, finish_part, hessian);
     return !memchr(hessian->is_sound, false, hessian->form.blocks);
 }
 
@@ -314,7 +344,7 @@ static void solve_part(void *context, size_t part, size_t parts) {
 void mlc_hessian_solve(const mlc_hessian *hessian, double *x) {
     const mlc_logistic *problem = hessian->problem;
     transpose(hessian->work, x, problem->size, problem->outputs);
-    mlc_parallel(mlc_min(hessian->form.blocks, hessian->threads), solve_part, (void *)hessian);
+    mlc_parallel(hessian->solvers, solve_part, (void *)hessian);
     transpose(x, hessian->work, problem->outputs, problem->size);
     for (size_t j = mlc_logistic_first_balanced(problem); j < problem->size; j++)
         mlc_balance(x + j * problem->outputs, problem->outputs, 1);

@@ -36,7 +36,8 @@ mlc_status mlc_hessian_plan(mlc_hessian **hessian, const mlc_logistic *problem,
 
 /* ---- Gathering ---- */
 
-/* Starts afresh, to take about `sample` rows for each term; all, if there are no more than that. */
+/* Starts afresh, to take about `sample` rows for each term; all, if there are no more than that.
+ * It cannot be used again until it is finished. */
 void mlc_hessian_begin(mlc_hessian *hessian, double sample);
 bool mlc_hessian_is_exact(const mlc_hessian *hessian);
 size_t mlc_hessian_threads(const mlc_hessian *hessian);
@@ -67,7 +68,7 @@ void mlc_hessian_solve(const mlc_hessian *hessian, double *x);
 mlc_status mlc_hessian_step(const mlc_hessian *hessian, const double *v, const double *gradient,
                             double *step, mlc_error *error);
 
-/* Whether it was singular to rounding, but for what a softmax always is. */
+/* Whether it was singular to rounding, but for idle columns and what a softmax always is. */
 bool mlc_hessian_is_singular(const mlc_hessian *hessian);
 
 /* The triangle R, with R^T R = H, of a block whose unknowns are in the order [outputs][size]. */

@@ -6,14 +6,16 @@
 #include "models/logistic/inference.h"
 
 #include "models/coefficients.h"
+#include "optimizer/search.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { MOST_COEFFICIENTS = 1000 };
 
-/* A step that changes a score by `far` shows separation, if the gradient is below `flat`. */
-static const double far = 0.1, flat = 1e-8;
+/* A step that changes a score by `far` shows separation, if the gradient is below `flat`. One below
+ * `still` could do that only to an outlier. */
+static const double far = 0.1, flat = 1e-8, still = 1e-7;
 
 /* The covariance of a block's unknowns is H^-1 / m = F F^T / m, for F = R^-1. For a softmax, that
  * of the balanced ones comes from balancing each column of F. */
@@ -66,13 +68,13 @@ mlc_status mlc_logistic_infer(const mlc_logistic *problem, mlc_passes *passes, c
     if (!mlc_hessian_finish(hessian))
         return MLC_OK;
 
-    bool is_flat = true;
-    for (size_t i = 0; i < count; i++)
-        is_flat &= fabs(step[i]) < flat;
+    const bool is_flat = mlc_largest_magnitude(step, count) < flat;
     mlc_hessian_solve(hessian, step);
-    const bool is_finite = mlc_passes_reach(passes, step) < far;
+    const bool is_finite =
+        mlc_largest_magnitude(step, count) < still || mlc_passes_reach(passes, step) < far;
     mlc_report_set(fit->report, "separated", !is_finite && is_flat);
-    return is_finite && !mlc_hessian_is_singular(hessian)
-               ? keep_errors(problem, hessian, form.order, error)
-               : MLC_OK;
+    bool is_unique = !mlc_hessian_is_singular(hessian);
+    for (size_t j = 0; j < problem->width; j++)
+        is_unique &= !mlc_logistic_is_idle(problem, j);
+    return is_finite && is_unique ? keep_errors(problem, hessian, form.order, error) : MLC_OK;
 }

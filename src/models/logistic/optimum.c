@@ -69,6 +69,32 @@ static mlc_status solve(const mlc_logistic *problem, mlc_passes *passes, mlc_log
                : MLC_OK;
 }
 
+/* Every iteration works through some forty vectors like v, so it pays to keep that short. */
+static mlc_status drop_idle_columns(mlc_logistic *problem, mlc_error *error) {
+    const size_t columns = problem->width;
+    const mlc_whitening all = problem->whitening;
+    size_t width = 1;
+    for (size_t j = 0; j < columns; j++)
+        width += all.scale[j] != 0;
+    if (!problem->is_sparse || width > columns / 2 || width > UINT32_MAX)
+        return MLC_OK;
+    uint32_t *places = mlc_take(problem->fit->arena, columns, sizeof *places);
+    double *mean = mlc_take_doubles(problem->fit->arena, 2 * width);
+    if (!mean)
+        return MLC_OUT_OF_MEMORY(error, "the columns' means");
+    for (size_t j = 0, place = 1; j < columns; j++)
+        if (all.scale[j] != 0) {
+            mean[place] = all.mean[j];
+            mean[width + place] = all.scale[j];
+            places[j] = (uint32_t)place++;
+        }
+    problem->whitening = (mlc_whitening){width, mean, mean + width};
+    problem->places = places;
+    problem->size -= columns - width;
+    problem->width = width;
+    return MLC_OK;
+}
+
 mlc_status mlc_logistic_solve(const mlc_fit *fit, mlc_logistic_method method, mlc_error *error) {
     const mlc_training *training = fit->training;
     const mlc_learner *learner = fit->learner;
@@ -82,6 +108,7 @@ mlc_status mlc_logistic_solve(const mlc_fit *fit, mlc_logistic_method method, ml
                             .l2 = training->l2 / fit->rows->total_weight};
     mlc_passes *passes;
     MLC_TRY(mlc_whitening_learn(&problem.whitening, fit, error));
+    MLC_TRY(drop_idle_columns(&problem, error));
     MLC_TRY(mlc_passes_plan(&passes, &problem, error));
     const size_t threads = mlc_passes_threads(passes);
     MLC_TRY(mlc_blas_reserve(threads, error));

@@ -48,6 +48,7 @@ struct mlc_passes {
     /* The pass under way. */
     const mlc_rows *chunk;
     mlc_hessian *hessian;
+    double *errors;
     bool wants_reach;
 };
 
@@ -106,6 +107,7 @@ static void add_dense(const mlc_passes *self, const lane *own) {
 
 static void score_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
     const mlc_sparse x = self->chunk->data->x.sparse;
+    const uint32_t *places = self->problem->places;
     const size_t outputs = self->stride;
     for (size_t i = 0; i < picks.count; i++) {
         const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
@@ -113,7 +115,8 @@ static void score_sparse(const mlc_passes *self, const lane *own, mlc_picks pick
             const double *weights = self->weights + k;
             double sum = weights[self->problem->width * outputs];
             for (size_t e = entries.begin; e < entries.end; e++)
-                sum += mlc_sparse_value(&x, e) * weights[mlc_sparse_column(&x, e) * outputs];
+                sum += mlc_sparse_value(&x, e) *
+                       weights[mlc_logistic_place(places, mlc_sparse_column(&x, e)) * outputs];
             own->scores[i * self->padded + k] = sum;
         }
     }
@@ -121,6 +124,7 @@ static void score_sparse(const mlc_passes *self, const lane *own, mlc_picks pick
 
 static void add_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
     const mlc_sparse x = self->chunk->data->x.sparse;
+    const uint32_t *places = self->problem->places;
     const size_t outputs = self->stride;
     for (size_t i = 0; i < picks.count; i++) {
         const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
@@ -129,7 +133,8 @@ static void add_sparse(const mlc_passes *self, const lane *own, mlc_picks picks)
             double *gradient = own->gradient + k;
             gradient[self->problem->width * outputs] += residual;
             for (size_t e = entries.begin; e < entries.end; e++)
-                gradient[mlc_sparse_column(&x, e) * outputs] += residual * mlc_sparse_value(&x, e);
+                gradient[mlc_logistic_place(places, mlc_sparse_column(&x, e)) * outputs] +=
+                    residual * mlc_sparse_value(&x, e);
         }
     }
 }
@@ -137,12 +142,13 @@ static void add_sparse(const mlc_passes *self, const lane *own, mlc_picks picks)
 /* Leaves out what centring makes of the zeros, as these lengths only guide a sample. */
 static void square_sparse(const mlc_passes *self, const lane *own, mlc_picks picks) {
     const mlc_sparse x = self->chunk->data->x.sparse;
+    const uint32_t *places = self->problem->places;
     const mlc_whitening *whitening = &self->problem->whitening;
     for (size_t i = 0; i < picks.count; i++) {
         const mlc_range entries = mlc_sparse_row(&x, mlc_pick(picks, i));
         double sum = 1;
         for (size_t e = entries.begin; e < entries.end; e++) {
-            const size_t j = mlc_sparse_column(&x, e);
+            const size_t j = mlc_logistic_place(places, mlc_sparse_column(&x, e));
             const double value =
                 (mlc_sparse_value(&x, e) - whitening->mean[j]) * whitening->scale[j];
             sum += value * value;
@@ -209,6 +215,14 @@ static void show_to_hessian(const mlc_passes *self, const lane *own, mlc_picks p
                                        .squares = is_exact ? self->ones : own->squares});
 }
 
+/* Keeps each row's largest error in a probability. */
+static void note_errors(double *errors, const mlc_measurement *job) {
+    const double *weights = job->weights, *residuals = job->gradient.data;
+    for (size_t i = 0; i < job->rows; i++, residuals += job->gradient.stride)
+        for (size_t k = 0; k < job->columns; k++)
+            errors[i] = fmax(errors[i], fabs(residuals[k]) / weights[i]);
+}
+
 static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
     const bool is_sparse = self->problem->is_sparse;
     if (is_sparse) {
@@ -223,7 +237,9 @@ static void visit_block(const mlc_passes *self, lane *own, mlc_picks picks) {
         return;
     }
     const mlc_measurement job = measure(self, own, picks);
-    if (is_sparse)
+    if (self->errors)
+        note_errors(self->errors + picks.first, &job);
+    else if (is_sparse)
         add_sparse(self, own, picks);
     else
         add_dense(self, own);
@@ -270,6 +286,9 @@ static void run(mlc_passes *self, const double *v) {
         self->chunk = chunk;
         mlc_parallel(threads_for(self, chunk->count, most), visit_part, self);
     }
+    self->hessian = NULL;
+    self->errors = NULL;
+    self->wants_reach = false;
 }
 
 double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient,
@@ -282,7 +301,6 @@ double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient
         memset(passes->lanes[t]->gradient, 0, length * sizeof(double));
     }
     passes->hessian = hessian;
-    passes->wants_reach = false;
     run(passes, v);
 
     lane *sum = passes->lanes[0];
@@ -301,13 +319,17 @@ double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient
 double mlc_passes_reach(mlc_passes *passes, const double *v) {
     for (size_t t = 0; t < passes->threads; t++)
         passes->lanes[t]->reach = 0;
-    passes->hessian = NULL;
     passes->wants_reach = true;
     run(passes, v);
     double reach = 0;
     for (size_t t = 0; t < passes->threads; t++)
         reach = fmax(reach, passes->lanes[t]->reach);
     return reach;
+}
+
+void mlc_passes_errors(mlc_passes *passes, const double *v, double *errors) {
+    passes->errors = errors;
+    run(passes, v);
 }
 
 /* ---- Planning ---- */

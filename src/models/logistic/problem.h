@@ -13,9 +13,21 @@ typedef struct {
     bool is_softmax; /* otherwise each output is a sigmoid, and a problem of its own */
     bool is_sparse;
     mlc_whitening whitening;
+    /* If most sparse columns are idle, each column's row in v; all idle ones share the first, whose
+     * scale is 0. Otherwise NULL. */
+    const uint32_t *places;
     double l1, l2;    /* per unit of row weight */
     double restraint; /* a further L2 penalty, on the whitened weights */
 } mlc_logistic;
+
+static inline size_t mlc_logistic_place(const uint32_t *places, size_t column) {
+    return places ? places[column] : column;
+}
+
+/* Whether the unknowns in row j have no effect, as their column is constant. */
+static inline bool mlc_logistic_is_idle(const mlc_logistic *problem, size_t j) {
+    return j < problem->width && problem->whitening.scale[j] == 0;
+}
 
 static inline size_t mlc_logistic_unknowns(const mlc_logistic *problem) {
     return problem->size * problem->outputs;

@@ -8,6 +8,7 @@
 #include "models/logistic/solver.h"
 
 #include "models/coefficients.h"
+#include "models/logistic/focus.h"
 #include "optimizer/quadratic.h"
 #include "optimizer/search.h"
 #include "training/monitor.h"
@@ -21,6 +22,9 @@ enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10 };
  * their optimum even then, so a penalised fit also waits for a `small_step`, relative to the
  * largest weight, or a `tiny_gradient`. */
 static const double small_gradient = 1e-10, small_step = 1e-7, tiny_gradient = 1e-13;
+
+/* A last step or a weight above these may be the work of outliers (see focus.c). */
+static const double long_step = 1e-5, large_weight = 1e3;
 
 /* A softmax is pictured whole up to so many classes and unknowns. */
 enum { MOST_COUPLED_CLASSES = 32, MOST_COUPLED_UNKNOWNS = 1500 };
@@ -43,6 +47,11 @@ typedef struct {
     double *gradient; /* at the last point evaluated, without L1 */
     double loss;      /* there, without penalties */
     double *plain;    /* [width + 1][outputs] */
+    double *spread;   /* the weights of all columns, if idle ones have been dropped */
+
+    bool is_suspect;     /* of outliers, by the last step */
+    double last_stall;   /* the gradient at which the last descent ended */
+    int64_t evaluations; /* of all descents */
 
     bool is_newton, may_gather;
     mlc_hessian_form form;
@@ -76,8 +85,10 @@ static bool evaluate(void *context, mlc_point *point) {
     mlc_hessian *hessian = self->is_gathering ? self->hessian : NULL;
     if (self->status)
         return false;
-    if (hessian)
+    if (hessian) {
         mlc_hessian_begin(hessian, self->sample);
+        self->is_ready = self->is_fresh = false;
+    }
     self->loss = mlc_passes_evaluate(self->passes, point->x, self->gradient, hessian);
     add_penalties(self, point);
     self->status = mlc_rows_status(self->problem->fit->rows, self->error);
@@ -93,7 +104,11 @@ static void install(const solver *self, const double *v) {
         mlc_whiten(&problem->whitening, MLC_UNWHITEN, self->plain + k, outputs, intercepts + k);
     if (problem->is_softmax)
         mlc_balance(intercepts, outputs, 1);
-    mlc_coefficients_write(&problem->fit->learner->graph, self->plain, intercepts);
+    for (size_t j = 0; problem->places && j < problem->fit->learner->inputs.width; j++)
+        memcpy(self->spread + j * outputs, self->plain + problem->places[j] * outputs,
+               outputs * sizeof *v);
+    mlc_coefficients_write(&problem->fit->learner->graph,
+                           problem->places ? self->spread : self->plain, intercepts);
 }
 
 /* ---- When to gather the Hessian ---- */
@@ -150,8 +165,9 @@ static void precondition(void *context, double *x) {
     }
 }
 
-/* A whole Hessian that is new knows better than the past steps. Under L1 it cannot be combined with
- * them, so it gives every step: a proximal Newton method (Lee, Sun and Saunders, 2014). */
+/* A whole Hessian that is new knows better than the past steps, unless it is singular and they have
+ * seen the curvature that it lost to rounding. Under L1 it cannot be combined with them, so it
+ * gives every step: a proximal Newton method (Lee, Sun and Saunders, 2014). */
 static bool propose(void *context, const mlc_point *point, double *step) {
     solver *self = context;
     if (self->is_gathering && !self->minimum.iterations)
@@ -162,7 +178,7 @@ static bool propose(void *context, const mlc_point *point, double *step) {
         self->status = mlc_hessian_step(self->hessian, point->x, self->gradient, step, self->error);
         return true;
     }
-    if (!is_fresh || !self->form.is_whole)
+    if (!is_fresh || !self->form.is_whole || mlc_hessian_is_singular(self->hessian))
         return false;
     mlc_loops_for(MLC_FLOAT64)
         ->scale(step, point->gradient, -1, mlc_logistic_unknowns(self->problem));
@@ -179,14 +195,15 @@ static bool waits_for_small_step(const mlc_training *training) {
 /* Returns the relative size of the step to v. Large weights or offsets cancel in the scores, and so
  * add to the objective's rounding error. */
 static double note_step(solver *self, const double *v) {
-    double largest = 1, step = 0;
+    const double largest = fmax(1, mlc_largest_magnitude(v, self->function.count));
+    double step = 0;
     for (size_t i = 0; i < self->function.count; i++) {
         const double change = fabs(v[i] - self->previous[i]);
-        largest = fabs(v[i]) > largest ? fabs(v[i]) : largest;
         step = change > step ? change : step;
         self->previous[i] = v[i];
     }
     self->function.noise = DBL_EPSILON * (256 + 4 * largest * (1 + self->offset));
+    self->is_suspect = step > long_step || largest > large_weight;
     return step / largest;
 }
 
@@ -254,17 +271,48 @@ static mlc_limits limits_of(const mlc_training *training) {
                                                          : small_gradient};
 }
 
+static mlc_status descend(solver *self, const mlc_settings *settings, double *v) {
+    mlc_limits limits = limits_of(self->problem->fit->training);
+    limits.iterations -= self->monitor.progress.epoch;
+    self->offset = offset_of(self->problem);
+    note_step(self, v);
+    self->is_suspect = false;
+    const mlc_status status =
+        mlc_lbfgs_minimize(settings, &self->function, limits, v, &self->minimum, self->error);
+    if (status == MLC_ERROR_DIVERGED) /* at the start, and so by the rows' fault */
+        return MLC_FAIL(self->error, MLC_ERROR_DATA, "the values of x are too large to be summed");
+    self->evaluations += self->minimum.evaluations;
+    return status ? status : self->status;
+}
+
+/* A descent may have ended too soon: outliers can hide a column's gradient, and a Hessian that is
+ * out of date can stall the steps. Either way the next one starts with a new Hessian. */
+static mlc_status reconsider(solver *self, bool *goes_on, double *v) {
+    const mlc_fit *fit = self->problem->fit;
+    const double gradient = self->minimum.gradient_norm;
+    const bool has_stalled = gradient > small_gradient;
+    *goes_on = false;
+    if (self->minimum.stop != MLC_STOP_CONVERGED || fit->training->tolerance != MLC_WORD ||
+        self->monitor.progress.epoch >= self->monitor.progress.epochs)
+        return MLC_OK;
+    if (!fit->rows->stream)
+        MLC_TRY(mlc_logistic_focus(goes_on, self->problem, self->passes, v,
+                                   self->is_suspect || has_stalled, self->error));
+    const double last_stall = self->last_stall;
+    self->last_stall = *goes_on ? INFINITY : gradient;
+    *goes_on |= has_stalled && self->may_gather && gradient < last_stall / 2;
+    return *goes_on && self->may_gather ? start_gathering(self) : MLC_OK;
+}
+
 static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) {
     const mlc_logistic *problem = self->problem;
     const mlc_fit *fit = problem->fit;
     const mlc_training *training = fit->training;
-    const mlc_limits limits = limits_of(training);
     mlc_settings settings = training->lbfgs;
     if (method != MLC_LOGISTIC_LBFGS)
         ((mlc_lbfgs_settings *)&settings)->memory = AUTO_MEMORY;
     self->function =
         (mlc_function){.count = mlc_logistic_unknowns(problem),
-
                        .context = self,
                        .evaluate = evaluate,
                        .observe = observe,
@@ -272,19 +320,16 @@ static mlc_status minimize(solver *self, mlc_logistic_method method, double *v) 
                        .kinked = problem->l1 > 0 ? problem->width * problem->outputs : 0,
                        .precondition = precondition,
                        .propose = propose};
-    note_step(self, v);
     MLC_TRY(choose_method(self, method));
-    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, limits.iterations, 0, self->error));
-    const mlc_status status =
-        mlc_lbfgs_minimize(&settings, &self->function, limits, v, &self->minimum, self->error);
-    if (status == MLC_ERROR_DIVERGED) /* at the start, and so by the rows' fault */
-        return MLC_FAIL(self->error, MLC_ERROR_DATA, "the values of x are too large to be summed");
-    MLC_TRY(status);
-    MLC_TRY(self->status);
+    MLC_TRY(mlc_monitor_begin(&self->monitor, fit, limits_of(training).iterations, 0, self->error));
+    for (bool goes_on = true; goes_on;) {
+        MLC_TRY(descend(self, &settings, v));
+        MLC_TRY(reconsider(self, &goes_on, v));
+    }
     install(self, v);
     fit->report->stop = (mlc_stop)self->minimum.stop;
     mlc_report_set(fit->report, "loss", self->minimum.value);
-    mlc_report_set(fit->report, "passes", (double)self->minimum.evaluations);
+    mlc_report_set(fit->report, "passes", (double)self->evaluations);
     mlc_monitor_end(&self->monitor);
     return MLC_OK;
 }
@@ -296,10 +341,12 @@ mlc_status mlc_logistic_minimize(const mlc_logistic *problem, mlc_passes *passes
     solver self = {.problem = problem,
                    .passes = passes,
                    .previous = mlc_take(arena, problem->size, row_size),
-                   .offset = offset_of(problem),
                    .gradient = mlc_take(arena, problem->size, row_size),
                    .plain = mlc_take(arena, problem->width + 1, row_size),
+                   .last_stall = INFINITY,
                    .error = error};
+    if (problem->places)
+        self.spread = mlc_take(arena, problem->fit->learner->inputs.width, row_size);
     return arena->failed ? MLC_OUT_OF_MEMORY(error, "a copy of the weights")
                          : minimize(&self, method, v);
 }
