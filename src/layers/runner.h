@@ -12,11 +12,11 @@ typedef struct {
     mlc_pass pass;
     const mlc_graph *graph;
     mlc_block input;
-    size_t entries; /* in a typical sparse row; 0 for dense rows */
-    bool logits;    /* leave out the last layer's activation */
+    size_t entries;   /* in a typical sparse row; 0 for dense rows */
+    bool logits;      /* leave out the last layer's activation */
     bool leaves_head; /* to its `choose` */
-    size_t threads; /* that may share each layer */
-    char *scratch;  /* scratch_bytes for each of them */
+    size_t threads;   /* that may share each layer */
+    char *scratch;    /* scratch_bytes for each of them */
     size_t scratch_bytes;
 } mlc_runner;
 
