@@ -7,41 +7,53 @@ target_compile_options(mlcore_internal INTERFACE
 target_link_libraries(mlcore_internal INTERFACE
                       mlcore_blas ZLIB::ZLIB PkgConfig::JANSSON Threads::Threads m)
 
-set(plain
-    base/cores.c base/error.c base/float_mode.c base/json.c base/memory.c base/options.c
-    base/pacer.c base/pool.c base/text.c
-    kernels/blas.c kernels/blas_${MLCORE_BLAS}.c kernels/dispatch.c kernels/lapack.c
-    kernels/gram.c kernels/moments.c kernels/variant.c
-    optimizer/gradient_check.c optimizer/lbfgs.c optimizer/line_search.c optimizer/optimizer.c
-    optimizer/schedule.c optimizer/search.c optimizer/stepper.c
-    data/array.c data/classes.c data/dataset.c data/rows.c data/views.c
-    data/check.c data/source.c data/stream.c
-    io/idx.c
-    layers/graph.c layers/layer.c layers/pipeline.c layers/runner.c layers/sink.c
-    training/descent.c training/engine.c training/engine_plan.c training/learner.c
-    training/monitor.c training/quasi_newton.c training/report.c training/stall.c training/training.c
-    models/build.c models/fit.c library/library.c models/linear.c models/logistic.c models/model.c
-    models/network.c models/own_loop.c models/predict.c models/reporting.c models/targets.c
-    models/steps.c models/tensors.c models/attempt.c models/coefficients.c models/intervals.c
-    models/perceptron.c models/adaline.c models/gaussian.c models/naive_bayes.c models/kmeans.c
-    models/least_squares/basis.c models/least_squares/frame.c
-    models/least_squares/least_squares.c models/least_squares/refine.c models/least_squares/tall.c
-    models/least_squares/triangle.c models/least_squares/wide.c)
-set(both
-    kernels/loops.c
-    optimizer/adam.c optimizer/momentum.c optimizer/rmsprop.c optimizer/rules.c optimizer/sgd.c
-    layers/activations.c layers/add.c layers/affine.c layers/affine_row.c layers/batch_norm.c
-    layers/catalog.c layers/concat.c layers/dense.c layers/dropout.c layers/losses.c
-    layers/maxout.c layers/measure.c
-    layers/verdict.c layers/discriminants.c layers/likelihoods.c layers/centres.c)
-set(float64
-    layers/standardize.c layers/transforms.c
-    kernels/row_loops.c)
+# sources(<list> <folder> <name>...) appends each <folder>/<name>.c to a list.
+macro(sources list folder)
+  foreach(name ${ARGN})
+    list(APPEND ${list} ${folder}/${name}.c)
+  endforeach()
+endmacro()
 
-file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
-foreach(part IN LISTS parts)
-  include(${part})
-endforeach()
+# Compiled once.
+sources(plain base cores error float_mode json memory options pacer pool sort text)
+sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack moments semidefinite variant)
+sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
+        stepper)
+sources(plain data array check classes dataset deal rows source stream views windows)
+sources(plain io decimal file idx libsvm lines)
+sources(plain layers graph layer pipeline pipeline_passes pipeline_unscale runner sink)
+sources(plain layers/transforms typical)
+sources(plain training descent engine engine_plan learner monitor quasi_newton report stall training
+        whitening)
+sources(plain models adaline attempt build coefficients fit gaussian intervals kmeans linear
+        logistic model naive_bayes network own_loop perceptron predict prediction reporting steps
+        targets tensors transforming)
+sources(plain models/generative gather sphering tally)
+sources(plain models/kmeans clustering lloyd sample seeding)
+sources(plain models/least_squares basis frame iterative least_squares pass refine sparse survey
+        sweep tall triangle wide)
+sources(plain models/linear coordinates interior_point lasso regression)
+sources(plain models/logistic focus hessian inference optimum passes solver)
+sources(plain evaluation bias_variance comparison contest division jobs metric metric_labels
+        metric_scores metric_values out_of_fold ridge score shortcut space study tables)
+sources(plain library library)
+
+# Vector code, compiled for each instruction set in both precisions...
+sources(both kernels distances loops)
+sources(both optimizer adam momentum rmsprop rules sgd)
+sources(both layers activations add affine affine_row affine_sparse affine_turned batch_norm catalog
+        centres concat dense discriminants dropout generative likelihoods losses maxout measure
+        verdict)
+sources(both models/kmeans loops)
+
+# ...or in float64 alone.
+sources(float64 kernels row_loops)
+sources(float64 layers transforms)
+sources(float64 layers/transforms impute one_hot polynomial scalers summary)
+sources(float64 models perceptron_rule)
+sources(float64 models/generative tally_loops)
+sources(float64 models/logistic loops)
+sources(float64 evaluation error_sums)
 
 add_library(mlcore_plain OBJECT ${plain})
 target_compile_definitions(mlcore_plain PRIVATE MLC_VERSION="${PROJECT_VERSION}")

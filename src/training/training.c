@@ -86,19 +86,19 @@ mlc_status mlc_training_choose(mlc_training *training, mlc_options *options,
     training->method = MLC_BY_SOLVER;
     if (!method)
         MLC_TRY(find_optimizer(training, &chosen, solvers, error));
-    const mlc_solver *solver = training->solver =
-        training->method == MLC_BY_SOLVER ? (const mlc_solver *)chosen : NULL;
+    const bool is_solver = training->method == MLC_BY_SOLVER;
+    const mlc_solver *solver = training->solver = is_solver ? (const mlc_solver *)chosen : NULL;
     const char *key = method ? "kind" : "optimizer";
 
-    if (!solver || solver->iterates)
+    if (!is_solver || solver->iterates)
         MLC_TRY(mlc_options_read(options, mlc_iteration_options, training, error));
     if (training->method == MLC_BY_DESCENT) {
         MLC_TRY(mlc_options_read(options, mlc_descent_options, training, error));
         MLC_TRY(mlc_update_read(&training->update, chosen, options, error));
     } else {
         MLC_TRY(mlc_options_read(options, chosen->options,
-                                 solver ? (void *)training : &training->lbfgs, error));
-        if (training->l1 > 0 && !(solver && solver->takes_l1))
+                                 is_solver ? (void *)training : &training->lbfgs, error));
+        if (training->l1 > 0 && !(is_solver && solver->takes_l1))
             return MLC_FAIL(error, MLC_ERROR_OPTION, "option l1 has no effect with optimizer=%s",
                             chosen->name);
         mlc_update_pass_over(options, key, chosen->name);

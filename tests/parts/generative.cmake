@@ -1,6 +1,0 @@
-target_sources(test_support PRIVATE pokemon.c)
-mlcore_test(kernels/moments INSIDE VARIANTS)
-foreach(kind gaussian naive_bayes)
-  mlcore_test(models/${kind} VARIANTS)
-  target_sources(models_${kind} PRIVATE models/generative_checks.c)
-endforeach()

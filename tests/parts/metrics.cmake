@@ -1,5 +1,0 @@
-mlcore_test(base/sort INSIDE)
-mlcore_test(data/windows)
-mlcore_test(io/libsvm INSIDE)
-mlcore_test(evaluation/metrics INSIDE VARIANTS)
-set_tests_properties(io/libsvm PROPERTIES ENVIRONMENT LOCPATH=${CMAKE_CURRENT_BINARY_DIR})

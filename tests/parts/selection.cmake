@@ -1,7 +1,0 @@
-mlcore_test(evaluation/splits)
-mlcore_test(evaluation/cross_validation)
-mlcore_test(evaluation/search)
-if(NOT APPLE)
-  mlcore_test(evaluation/without_memory INSIDE)
-  target_link_options(evaluation_without_memory PRIVATE LINKER:--wrap=calloc)
-endif()

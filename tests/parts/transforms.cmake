@@ -1,5 +1,0 @@
-target_sources(test_support PRIVATE tables.c)
-target_link_libraries(test_support PUBLIC ZLIB::ZLIB)
-mlcore_test(layers/transforms VARIANTS)
-mlcore_test(layers/transforms_in_models)
-mlcore_test(layers/transforms_conformance INSIDE)
