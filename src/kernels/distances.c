@@ -68,7 +68,7 @@ VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *ori
                             size_t columns, size_t kept, size_t ahead) {
     vec square[LANES];
     const real *row = x.data;
-#pragma GCC unroll 16
+    UNROLL(16)
     for (size_t i = 0; i < LANES; i++) {
         __asm__ volatile("" : "+r"(row)); /* or GCC keeps a pointer for each row, on the stack */
         if (kept == LANES || x.stride > kept || i % 4 == 0)
@@ -77,7 +77,7 @@ VEC_INLINE void turn_square(real *slab, vec *norms, mlc_block x, const real *ori
         row += i + 1 < rows ? x.stride : 0;
     }
     vec_transpose(square);
-#pragma GCC unroll 16
+    UNROLL(16)
     for (size_t p = 0; p < kept; p++) {
         if (norms) {
             square[p] -= origin[p];
@@ -121,14 +121,14 @@ VEC_INLINE void sum_differences(real *distances, const real *slab, const real *c
                                 size_t width) {
     vec sums[RUN] = {0};
     for (size_t p = 0; p < width; p++) {
-#pragma GCC unroll 4
+        UNROLL(4)
         for (size_t v = 0; v < RUN; v++) {
             const vec difference =
                 vec_load(slab + p * MLC_TILE_ROWS + v * LANES, LANES) - centre[p];
             sums[v] = vec_fma(difference, difference, sums[v]);
         }
     }
-#pragma GCC unroll 4
+    UNROLL(4)
     for (size_t v = 0; v < RUN; v++)
         vec_store(distances + v * LANES, LANES, sums[v]);
 }
@@ -214,19 +214,19 @@ void MLC_VARIANT(mlc_nearest)(uint32_t *nearest, real *least, const real *distan
     for (size_t i = 0; i < rows; i += RUN * LANES) {
         vec lowest[RUN];
         vec_mask labels[RUN] = {0}, label = {0};
-#pragma GCC unroll 4
+        UNROLL(4)
         for (size_t v = 0; v < RUN; v++)
             lowest[v] = vec_load(distances + i + v * LANES, LANES);
         for (size_t j = 1; j < count; j++) {
             label += 1;
-#pragma GCC unroll 4
+            UNROLL(4)
             for (size_t v = 0; v < RUN; v++) {
                 const vec distance = vec_load(distances + j * MLC_TILE_ROWS + i + v * LANES, LANES);
                 labels[v] = (vec_mask)vec_select(distance < lowest[v], (vec)label, (vec)labels[v]);
                 lowest[v] = vec_min(distance, lowest[v]);
             }
         }
-#pragma GCC unroll 4
+        UNROLL(4)
         for (size_t v = 0; v < RUN; v++) {
             const vec_u32 narrow = __builtin_convertvector(labels[v], vec_u32);
             memcpy(nearest + i + v * LANES, &narrow, sizeof narrow);

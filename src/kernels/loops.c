@@ -27,11 +27,11 @@ VEC_INLINE void gather_type(mlc_block target, mlc_gather source, mlc_type type) 
 VEC_INLINE void transpose_square(mlc_block target, mlc_block source, size_t rows, size_t columns,
                                  size_t length) {
     vec square[LANES];
-#pragma GCC unroll 16
+    UNROLL(16)
     for (size_t i = 0; i < LANES; i++)
         square[i] = i < rows ? vec_load(block_at(source, i, 0), columns) : vec_all(0);
     vec_transpose(square);
-#pragma GCC unroll 16
+    UNROLL(16)
     for (size_t j = 0; j < LANES; j++)
         if (j < columns)
             vec_store(block_at(target, j, 0), length, square[j]);

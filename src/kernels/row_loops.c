@@ -58,12 +58,12 @@ static void project(double *r, mlc_row_view x, const double *shift, const double
         for (size_t j = 0; j < x.columns; j += LANES) {
             const vec centre = vec_load(shift + j, x.columns - j);
             const vec factor = vec_load(w + j, x.columns - j);
-#pragma GCC unroll 4
+            UNROLL(4)
             for (size_t k = 0; k < TOGETHER; k++)
                 sums[k] =
                     vec_fma(load_row(x, i + k < x.rows ? i + k : i, j) - centre, factor, sums[k]);
         }
-#pragma GCC unroll 4
+        UNROLL(4)
         for (size_t k = 0; k < TOGETHER; k++)
             if (i + k < x.rows)
                 r[i + k] = vec_sum(sums[k]);
@@ -75,10 +75,10 @@ static void accumulate(double *sums, mlc_row_view x, const double *shift, const 
         const vec centre = vec_load(shift + j, x.columns - j);
         vec parts[TOGETHER] = {0};
         for (size_t i = 0; i < x.rows; i += TOGETHER)
-#pragma GCC unroll 4
-            for (size_t k = 0; k < TOGETHER; k++)
-                if (i + k < x.rows)
-                    parts[k] = vec_fma(load_row(x, i + k, j) - centre, vec_all(r[i + k]), parts[k]);
+            UNROLL(4)
+        for (size_t k = 0; k < TOGETHER; k++)
+            if (i + k < x.rows)
+                parts[k] = vec_fma(load_row(x, i + k, j) - centre, vec_all(r[i + k]), parts[k]);
         vec_add_to(sums + j, x.columns - j, (parts[0] + parts[1]) + (parts[2] + parts[3]));
     }
 }
@@ -151,13 +151,13 @@ static void subtract_fit(mlc_pairs r, mlc_row_view x, const double *scale, const
         for (size_t j = 0; j < x.columns; j += LANES) {
             const vec negated_scale = -vec_load(scale + j, x.columns - j);
             vec square[LANES];
-#pragma GCC unroll 8
+            UNROLL(8)
             for (size_t k = 0; k < LANES; k++) {
                 square[k] = k < rows ? load_row(x, i + k, j) * negated_scale : vec_all(0);
                 prefetch(x.data, (i + ROWS_AHEAD) * x.stride + (j + k) * LANES);
             }
             vec_transpose(square);
-#pragma GCC unroll 8
+            UNROLL(8)
             for (size_t k = 0; k < LANES; k++)
                 if (j + k < x.columns)
                     sum = pair_plus(sum, exact_product(square[k], vec_all(v[1 + j + k])));

@@ -45,6 +45,14 @@ typedef int64_t real_bits;
 #define LANES ((size_t)VECTOR_BITS / MLC_REAL_BITS)
 #define VEC_INLINE static inline __attribute__((always_inline))
 
+/* Before a loop. Unrolled loops take AddressSanitizer twenty times as long to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLL(count)
+#else
+#define MLC_PRAGMA(text) _Pragma(#text)
+#define UNROLL(count) MLC_PRAGMA(GCC unroll count)
+#endif
+
 typedef real vec __attribute__((vector_size(VECTOR_BITS / 8)));
 /* What a comparison yields: all bits set in the lanes where it holds. */
 typedef real_bits vec_mask __attribute__((vector_size(VECTOR_BITS / 8)));
@@ -223,15 +231,15 @@ VEC_INLINE real vec_largest(vec x) {
 
 /* Transposes LANES vectors in place: log2(LANES) perfect shuffles. */
 VEC_INLINE void vec_transpose(vec rows[LANES]) {
-#pragma GCC unroll 4
+    UNROLL(4)
     for (size_t width = LANES; width > 1; width /= 2) {
         vec next[LANES];
-#pragma GCC unroll 8
+        UNROLL(8)
         for (size_t i = 0; i < LANES / 2; i++) {
             next[2 * i] = VEC_SHUFFLE(rows[i], rows[i + LANES / 2], LOW_PAIRS);
             next[2 * i + 1] = VEC_SHUFFLE(rows[i], rows[i + LANES / 2], HIGH_PAIRS);
         }
-#pragma GCC unroll 16
+        UNROLL(16)
         for (size_t i = 0; i < LANES; i++)
             rows[i] = next[i];
     }

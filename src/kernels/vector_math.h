@@ -25,7 +25,7 @@ VEC_INLINE vec vec_exp_parts(vec x, vec *power) {
 
     enum { LAST = BY_PRECISION(5, 11) };
     vec series = vec_all((real)inverse_factorial[LAST]);
-#pragma GCC unroll 12
+    UNROLL(12)
     for (int term = LAST - 1; term >= 0; term--)
         series = vec_fma(series, r, vec_all((real)inverse_factorial[term]));
     return vec_fma(series, r * r, r);
@@ -49,7 +49,7 @@ VEC_INLINE vec vec_log1p(vec x) {
 
     enum { LAST = BY_PRECISION(9, 21) };
     vec series = vec_all((real)2 / LAST);
-#pragma GCC unroll 12
+    UNROLL(12)
     for (int odd = LAST - 2; odd > 0; odd -= 2)
         series = vec_fma(series, square, vec_all(2 / (real)odd));
     return vec_fma(n, vec_all((real)M_LN2), vec_fma(series, s, (x - (sum - 1)) / sum));

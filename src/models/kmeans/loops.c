@@ -88,7 +88,7 @@ static size_t list_due(uint32_t *lanes, const mlc_clustering *self, size_t first
     for (size_t g = 0; g < bounds->groups; g++)
         least =
             vec_min(least, vec_load(margins + g * LANES, LANES) - travels[self->centres.count + g]);
-#pragma GCC unroll 16
+    UNROLL(16)
     for (size_t n = 0; n < LANES; n++)
         own_travel[n] = travels[bounds->labels[first + n]];
     return mlc_list_lanes(lanes, vec_first(count) & ~(least > own_travel));

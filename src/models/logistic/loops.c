@@ -16,7 +16,7 @@ VEC_INLINE vec load_centred(mlc_centred_rows rows, size_t first, size_t i, size_
 VEC_INLINE void multiply_columns(vec sums[LANES], mlc_centred_rows rows, size_t first, size_t count,
                                  size_t j, size_t left, const double *weights, bool squared) {
     const vec weight = vec_load(weights + j, left);
-#pragma GCC unroll 8
+    UNROLL(8)
     for (size_t i = 0; i < count; i++) {
         const vec x = load_centred(rows, first, i, j, left, squared ? 2 : 0);
         sums[i] = squared ? vec_fma(x * weight, x * weight, sums[i]) : vec_fma(x, weight, sums[i]);
@@ -32,12 +32,12 @@ VEC_INLINE vec multiply_rows(mlc_centred_rows rows, size_t first, size_t count,
         multiply_columns(sums, rows, first, count, j, LANES, weights, squared);
     if (j < rows.x.columns)
         multiply_columns(sums, rows, first, count, j, rows.x.columns % LANES, weights, squared);
-#pragma GCC unroll 3
+    UNROLL(3)
     for (size_t width = LANES / 2; width > 0; width /= 2)
-#pragma GCC unroll 4
-        for (size_t i = 0; i < width; i++)
-            sums[i] = VEC_SHUFFLE(sums[i], sums[i + width], LOW_PAIRS) +
-                      VEC_SHUFFLE(sums[i], sums[i + width], HIGH_PAIRS);
+        UNROLL(4)
+    for (size_t i = 0; i < width; i++)
+        sums[i] = VEC_SHUFFLE(sums[i], sums[i + width], LOW_PAIRS) +
+                  VEC_SHUFFLE(sums[i], sums[i + width], HIGH_PAIRS);
     return sums[0];
 }
 
@@ -62,7 +62,7 @@ static void square(double *squares, const mlc_centred_rows *rows, const double *
 VEC_INLINE void add_columns(double *sums, mlc_centred_rows rows, size_t first, size_t count,
                             size_t j, size_t left, const vec *factors) {
     vec sum = {0};
-#pragma GCC unroll 8
+    UNROLL(8)
     for (size_t i = 0; i < count; i++)
         sum = vec_fma(factors[i], load_centred(rows, first, i, j, left, 1), sum);
     vec_add_to(sums + j, LANES, sum);
@@ -71,7 +71,7 @@ VEC_INLINE void add_columns(double *sums, mlc_centred_rows rows, size_t first, s
 VEC_INLINE void add_some(double *sums, mlc_centred_rows rows, size_t first, size_t count,
                          const double *factors) {
     vec spread[LANES];
-#pragma GCC unroll 8
+    UNROLL(8)
     for (size_t i = 0; i < count; i++)
         spread[i] = vec_all(factors[first + i]);
     size_t j = 0;
