@@ -33,7 +33,7 @@ sources(plain models/kmeans clustering lloyd sample seeding)
 sources(plain models/least_squares basis frame iterative least_squares pass refine sparse survey
         sweep tall triangle wide)
 sources(plain models/linear coordinates interior_point lasso regression)
-sources(plain models/logistic focus hessian inference optimum passes solver)
+sources(plain models/logistic dual focus hessian inference optimum passes solver)
 sources(plain evaluation bias_variance comparison contest division jobs metric metric_labels
         metric_scores metric_values out_of_fold ridge score shortcut space study tables)
 sources(plain library library)

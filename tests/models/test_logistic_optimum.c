@@ -177,6 +177,19 @@ TEST(more_columns_than_rows_converge_with_exact_zeros) {
           MLC_ERROR_OPTION, "5000 columns and 1 outputs is too large");
 }
 
+TEST(few_rows_converge_in_many_columns_of_any_size) {
+    seed_random(12);
+    for (size_t trial = 0; trial < 3; trial++) {
+        problem self = draw(30, 4200, trial ? 3 : 2, 1);
+        self.one_vs_all = trial == 2;
+        for (size_t i = 0; i < self.rows * self.columns; i++)
+            self.x[i] = pow(self.x[i] / 2, (double)(1 + i % 5));
+        const mlc_model *model = solved(&self, rows_of(&self, false), "");
+        check_optimal(&self, model);
+        assert_in_range(mlc_model_report_number(model, "passes"), 30, 150);
+    }
+}
+
 /* By symmetry w = (-u, u), and then u = 1 / (1 + e^u). */
 TEST(a_million_sparse_columns_fit) {
     const mlc_array starts = mlc_vector_i32((int32_t[]){0, 1, 2}, 3),
@@ -324,6 +337,7 @@ int main(void) {
         TIDY(many_rows_with_rare_columns_converge_on_samples),
         TIDY(a_softmax_of_many_classes_converges_on_diagonal_blocks),
         TIDY(more_columns_than_rows_converge_with_exact_zeros),
+        TIDY(few_rows_converge_in_many_columns_of_any_size),
         TIDY(a_million_sparse_columns_fit),
         TIDY(units_and_offsets_do_not_change_an_unpenalised_fit),
         TIDY(a_far_outlier_that_is_right_changes_nothing),

@@ -8,6 +8,7 @@
 #include "models/logistic/solver.h"
 
 #include "models/coefficients.h"
+#include "models/logistic/dual.h"
 #include "models/logistic/focus.h"
 #include "optimizer/quadratic.h"
 #include "optimizer/search.h"
@@ -16,7 +17,7 @@
 #include <float.h>
 #include <string.h>
 
-enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10 };
+enum { AUTO_ITERATIONS = 10000, AUTO_MEMORY = 10, EASY_PASSES = 30 };
 
 /* With tolerance=auto a fit ends at a `small_gradient`. A weak penalty can leave weights far from
  * their optimum even then, so a penalised fit also waits for a `small_step`, relative to the
@@ -59,6 +60,10 @@ typedef struct {
     double sample;        /* rows for each of its terms */
     bool is_gathering, is_ready, is_fresh;
     mlc_minimum gathered; /* how things stood when it was */
+
+    bool prefers_dual, is_dual_ready;
+    mlc_dual *dual;  /* NULL until it is first wanted */
+    double dual_due; /* the evaluation after which it is next updated */
 
     mlc_status status;
     mlc_error *error;
@@ -146,6 +151,20 @@ static mlc_status consider_gathering(solver *self) {
     return start_gathering(self);
 }
 
+/* The dual form waits until the fit has proved hard, as it holds the rows. */
+static mlc_status consider_dual(solver *self, const double *v) {
+    const double now = (double)(self->evaluations + self->minimum.evaluations);
+    if (now < self->dual_due)
+        return MLC_OK;
+    if (!self->dual) {
+        MLC_TRY(mlc_dual_plan(&self->dual, self->problem, self->error));
+        mlc_dual_read(self->dual);
+    }
+    self->is_fresh = self->is_dual_ready = mlc_dual_update(self->dual, v);
+    self->dual_due = now + mlc_dual_cost(self->problem) / mlc_passes_cost(self->passes) / 4;
+    return MLC_OK;
+}
+
 /* ---- Directions ---- */
 
 /* Without a Hessian: for the usual probabilities, the mean of p (1 - p) is near a third of the
@@ -153,6 +172,10 @@ static mlc_status consider_gathering(solver *self) {
 static void precondition(void *context, double *x) {
     const solver *self = context;
     const mlc_logistic *problem = self->problem;
+    if (self->is_dual_ready) {
+        mlc_dual_solve(self->dual, x);
+        return;
+    }
     if (self->is_ready && problem->l1 == 0) {
         mlc_hessian_solve(self->hessian, x);
         return;
@@ -178,11 +201,12 @@ static bool propose(void *context, const mlc_point *point, double *step) {
         self->status = mlc_hessian_step(self->hessian, point->x, self->gradient, step, self->error);
         return true;
     }
-    if (!is_fresh || !self->form.is_whole || mlc_hessian_is_singular(self->hessian))
+    if (!is_fresh ||
+        (!self->is_dual_ready && (!self->form.is_whole || mlc_hessian_is_singular(self->hessian))))
         return false;
     mlc_loops_for(MLC_FLOAT64)
         ->scale(step, point->gradient, -1, mlc_logistic_unknowns(self->problem));
-    mlc_hessian_solve(self->hessian, step);
+    precondition(self, step);
     return true;
 }
 
@@ -216,7 +240,8 @@ static mlc_stop observe(void *context, const mlc_point *point) {
         finish_gathering(self);
     self->status = mlc_monitor_end_iteration(&self->monitor, point->value, self->error);
     if (!self->status)
-        self->status = consider_gathering(self);
+        self->status =
+            self->prefers_dual ? consider_dual(self, point->x) : consider_gathering(self);
     if (self->status || fit->report->stop)
         return self->status ? MLC_STOP_CANCELLED : fit->report->stop;
     const bool has_settled =
@@ -246,6 +271,9 @@ static mlc_status choose_method(solver *self, mlc_logistic_method method) {
                         "the Hessian of %zu columns and %zu outputs is too large for "
                         "optimizer=newton; use optimizer=auto or lbfgs",
                         problem->width, problem->outputs);
+    self->prefers_dual = !(self->may_gather && self->form.is_whole) && mlc_dual_fits(problem);
+    self->dual_due = EASY_PASSES;
+    self->may_gather &= !self->prefers_dual;
     self->sample = first_sample(self);
     const bool is_cheap = self->may_gather && price(self, self->sample) <= low_price;
     self->is_newton = method == MLC_LOGISTIC_NEWTON ||
@@ -298,6 +326,14 @@ static mlc_status reconsider(solver *self, bool *goes_on, double *v) {
     if (!fit->rows->stream)
         MLC_TRY(mlc_logistic_focus(goes_on, self->problem, self->passes, v,
                                    self->is_suspect || has_stalled, self->error));
+    if (*goes_on && self->dual) {
+        mlc_dual_read(self->dual);
+        self->is_fresh = self->is_dual_ready = mlc_dual_update(self->dual, v);
+    } else if (has_stalled && self->is_dual_ready) { /* rounding may have spoilt its steps */
+        self->prefers_dual = self->is_fresh = self->is_dual_ready = false;
+        self->dual = NULL;
+        *goes_on = true;
+    }
     const double last_stall = self->last_stall;
     self->last_stall = *goes_on ? INFINITY : gradient;
     *goes_on |= has_stalled && self->may_gather && gradient < last_stall / 2;
