@@ -94,7 +94,7 @@ if(NOT APPLE)
   mlcore_test(library/allocation INSIDE VARIANTS)
   target_link_options(library_allocation PRIVATE LINKER:--wrap=calloc,--wrap=malloc)
   mlcore_test(library/memory INSIDE)
-  target_link_options(library_memory PRIVATE LINKER:--wrap=calloc,--wrap=free)
+  target_link_options(library_memory PRIVATE LINKER:--wrap=calloc,--wrap=malloc,--wrap=free)
   add_test(NAME library/exports
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/check_exports.sh $<TARGET_FILE:mlcore>
                    ${PROJECT_SOURCE_DIR}/include/mlcore)

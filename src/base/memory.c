@@ -14,24 +14,27 @@
 
 /* Lies just before the aligned memory. */
 typedef struct {
-    void *block; /* as calloc gave it */
+    void *block; /* as the system gave it */
     void *older; /* the arena's previous allocation */
 } header;
 
 /* Beyond any machine's memory, so larger requests are refused without asking the system. */
 static const uint64_t largest = UINT64_C(1) << 46;
 
+/* Blocks up to this size are not worth leaving uncleared. */
+enum { SMALL_BLOCK = 4096 };
+
 static header *header_of(void *memory) {
     return (header *)memory - 1;
 }
 
-void *mlc_allocate(size_t count, size_t size) {
+static void *allocate(size_t count, size_t size, bool clear) {
     const size_t bytes = mlc_product(count, size);
     if (bytes > largest || bytes > PTRDIFF_MAX)
         return NULL;
     /* Whole lines, so that two threads' buffers never share one. */
     const size_t whole = mlc_round_up(bytes, MLC_CACHE_LINE) + sizeof(header) + MLC_CACHE_LINE;
-    char *block = calloc(1, whole);
+    char *block = clear || whole <= SMALL_BLOCK ? calloc(1, whole) : malloc(whole);
     if (!block)
         return NULL;
     char *memory = block + sizeof(header);
@@ -39,6 +42,10 @@ void *mlc_allocate(size_t count, size_t size) {
     header_of(memory)->block = block;
     ASAN_POISON_MEMORY_REGION(memory + bytes, (size_t)(block + whole - memory) - bytes);
     return memory;
+}
+
+void *mlc_allocate(size_t count, size_t size) {
+    return allocate(count, size, true);
 }
 
 void *mlc_reallocate(void *memory, size_t kept, size_t count, size_t size) {
@@ -60,14 +67,22 @@ void mlc_arena_adopt(mlc_arena *arena, void *memory) {
     arena->newest = memory;
 }
 
-void *mlc_take(mlc_arena *arena, size_t count, size_t size) {
-    void *memory = arena->failed ? NULL : mlc_allocate(count, size);
+static void *take(mlc_arena *arena, size_t count, size_t size, bool clear) {
+    void *memory = arena->failed ? NULL : allocate(count, size, clear);
     if (!memory) {
         arena->failed = true;
         return NULL;
     }
     mlc_arena_adopt(arena, memory);
     return memory;
+}
+
+void *mlc_take(mlc_arena *arena, size_t count, size_t size) {
+    return take(arena, count, size, true);
+}
+
+void *mlc_take_uncleared(mlc_arena *arena, size_t count, size_t size) {
+    return take(arena, count, size, false);
 }
 
 void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size) {

@@ -1,4 +1,4 @@
-/* The one allocation path. All memory comes zeroed and aligned to a cache line. */
+/* The one allocation path. Memory comes aligned to a cache line and, unless stated, zeroed. */
 #pragma once
 
 #include <mlcore/library.h>
@@ -29,6 +29,9 @@ typedef struct {
 
 void *mlc_take(mlc_arena *arena, size_t count, size_t size);
 void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size);
+
+/* For an array of which little may be used, and which would cost time in proportion to clear. */
+void *mlc_take_uncleared(mlc_arena *arena, size_t count, size_t size);
 
 /* Takes over memory from mlc_allocate. */
 void mlc_arena_adopt(mlc_arena *arena, void *memory);

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* The values that are checked at a time, and the fewest that repay a thread. */
 enum { SCAN_SIZE = 4096, PART_SIZE = 1 << 18 };
@@ -19,9 +20,11 @@ typedef struct {
 
 static mlc_status refuse(const char *name, double value, size_t row, size_t column,
                          mlc_error *error) {
+    const bool is_missing = isnan(value) && strcmp(name, "x") == 0;
     return MLC_FAIL(error, MLC_ERROR_DATA, "%s is %g at row %zu, column %zu%s", name,
                     isnan(value) ? NAN : value, row, column,
                     isfinite(value) ? ", too large for precision=float32"
+                    : is_missing    ? "; to fill in missing values, make impute the first transform"
                                     : "; expected a finite number");
 }
 

@@ -78,7 +78,7 @@ bool mlc_rows_are_labelled(const mlc_rows *rows) {
 
 mlc_status mlc_rows_classify(mlc_rows *rows, const mlc_classes *classes, mlc_arena *arena,
                              mlc_error *error) {
-    rows->classes = mlc_take(arena, rows->data->rows, sizeof *rows->classes);
+    rows->classes = mlc_take_uncleared(arena, rows->data->rows, sizeof *rows->classes);
     if (!rows->classes)
         return MLC_OUT_OF_MEMORY(error, "the classes of the rows");
     for (size_t i = 0; i < rows->count; i++) {
@@ -172,7 +172,7 @@ static mlc_status apply_factors(const void *context, mlc_rows *chunk, size_t thr
     (void)threads;
     const double *factors = context;
     MLC_TRY(require_labels(chunk, error));
-    double *weights = mlc_take(arena, chunk->data->rows, sizeof *weights);
+    double *weights = mlc_take_uncleared(arena, chunk->data->rows, sizeof *weights);
     if (!weights)
         return MLC_OUT_OF_MEMORY(error, "the class weights");
     for (size_t i = 0; i < chunk->count; i++) {

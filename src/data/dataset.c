@@ -174,15 +174,23 @@ static mlc_status set_vector(mlc_array *member, const mlc_array *vector, const c
     return MLC_OK;
 }
 
+static mlc_status set_by_row(mlc_array *member, const mlc_array *vector, const char *name,
+                             const mlc_dataset *dataset, mlc_error *error) {
+    const mlc_status status = set_vector(member, vector, name, dataset->rows, error);
+    return dataset->index ? mlc_error_at(status, error,
+                                         "a subset's %s are those of all rows in the arrays", name)
+                          : status;
+}
+
 mlc_status mlc_dataset_set_weights(mlc_dataset *dataset, const mlc_array *weights,
                                    mlc_error *error) {
     MLC_TRY(mlc_dataset_require_memory(dataset, "given weights", error));
-    return set_vector(&dataset->weights, weights, "weights", dataset->rows, error);
+    return set_by_row(&dataset->weights, weights, "weights", dataset, error);
 }
 
 mlc_status mlc_dataset_set_groups(mlc_dataset *dataset, const mlc_array *groups, mlc_error *error) {
     MLC_TRY(mlc_dataset_require_memory(dataset, "given groups", error));
-    return set_vector(&dataset->groups, groups, "groups", dataset->rows, error);
+    return set_by_row(&dataset->groups, groups, "groups", dataset, error);
 }
 
 mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,

@@ -51,7 +51,7 @@ mlc_status mlc_rows_select(mlc_rows *rows, const mlc_dataset *data, mlc_arena *a
     *rows = mlc_rows_all(data);
     if (!data->weights.data)
         return MLC_OK;
-    double *weights = rows->weights = mlc_take(arena, data->rows, sizeof *weights);
+    double *weights = rows->weights = mlc_take_uncleared(arena, data->rows, sizeof *weights);
     if (!weights)
         return MLC_OUT_OF_MEMORY(error, "the weights of the rows");
 

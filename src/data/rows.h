@@ -20,7 +20,7 @@ typedef struct {
     const mlc_dataset *data;
     size_t count;
     size_t *index; /* [count] rows of the arrays; NULL for all of them, in order */
-    /* By row of the arrays: */
+    /* By row of the arrays, and set for these rows alone: */
     double *weights;   /* positive; NULL for all ones */
     uint32_t *classes; /* places in a model's class list; NULL unless the targets are labels */
     double total_weight;

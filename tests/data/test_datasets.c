@@ -124,12 +124,28 @@ TEST(a_stream_may_reuse_its_buffer_but_must_bring_the_same_rows) {
           MLC_ERROR_OPTION, "cannot split a stream");
 }
 
+TEST(errors_say_how_to_fill_in_x_and_to_weigh_a_subset) {
+    const mlc_array sound = mlc_vector_f64((const double[]){1, 2, 3}, 3),
+                    missing = mlc_vector_f64((const double[]){1, NAN, 3}, 3);
+    mlc_model *model = model_of("linear", "", "");
+    fails(mlc_model_fit(model, dataset_of(missing, sound), NULL, &fault), MLC_ERROR_DATA, "impute");
+    fails(mlc_model_fit(model, dataset_of(sound, missing), NULL, &fault), MLC_ERROR_DATA,
+          "expected a finite number");
+    mlc_dataset *subset = range_of(dataset_of(sound, sound), 0, 2);
+    const mlc_array two = mlc_vector_f64(sound.data, 2);
+    fails(mlc_dataset_set_weights(subset, &two, &fault), MLC_ERROR_ARGUMENT,
+          "all rows in the arrays");
+    fails(mlc_dataset_set_groups(subset, &two, &fault), MLC_ERROR_ARGUMENT,
+          "all rows in the arrays");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(sparse_rows_may_be_empty_or_unsorted_but_not_malformed),
         TIDY(sparse_rows_need_matching_vectors_of_integers),
         TIDY(a_subset_of_a_subset_outlives_both),
         TIDY(a_stream_may_reuse_its_buffer_but_must_bring_the_same_rows),
+        TIDY(errors_say_how_to_fill_in_x_and_to_weigh_a_subset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* How much memory a fit holds beside its input. Linked with calloc and free wrapped. */
+/* How much memory a fit holds beside its input. Linked with calloc, malloc and free wrapped. */
 #include "support.h"
 
 #include <malloc.h>
@@ -6,18 +6,27 @@
 
 enum { ROWS = 20000, COLUMNS = 40, INPUT_BYTES = ROWS * COLUMNS * sizeof(double) };
 
-static atomic_long held, peak;
+static atomic_long held, peak, cleared;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-void *__real_calloc(size_t count, size_t size);
-void __real_free(void *memory);
-
-void *__wrap_calloc(size_t count, size_t size) {
-    void *memory = __real_calloc(count, size);
+static void *hold(void *memory) {
     const long now = held += (long)malloc_usable_size(memory);
     if (now > peak)
         peak = now;
     return memory;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void *__real_calloc(size_t count, size_t size);
+void *__real_malloc(size_t size);
+void __real_free(void *memory);
+
+void *__wrap_calloc(size_t count, size_t size) {
+    cleared += (long)(count * size);
+    return hold(__real_calloc(count, size));
+}
+
+void *__wrap_malloc(size_t size) {
+    return hold(__real_malloc(size));
 }
 
 void __wrap_free(void *memory) {
@@ -72,9 +81,28 @@ TEST(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none) {
     }
 }
 
+TEST(a_subset_clears_no_more_memory_for_a_larger_parent) {
+    double *x = normals(ROWS), *y = zeros(ROWS, sizeof *y), *weights = zeros(ROWS, sizeof *weights);
+    for (size_t i = 0; i < ROWS; i++)
+        y[i] = (double)(i % 2), weights[i] = 2;
+    long bytes[2];
+    for (int64_t k = 0; k < 2; k++) {
+        const int64_t rows = ROWS >> k;
+        const mlc_dataset *batch = range_of(
+            with_weights(dataset_of(mlc_vector_f64(x, rows), mlc_vector_f64(y, rows)), weights), 5,
+            10);
+        mlc_model *model = model_of("logistic", "optimizer=sgd class_weight=1:2 threads=1", "");
+        cleared = 0;
+        ok(mlc_model_partial_fit(model, batch, &fault));
+        bytes[k] = cleared;
+    }
+    assert_int_equal(bytes[0], bytes[1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none),
+        TIDY(a_subset_clears_no_more_memory_for_a_larger_parent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
