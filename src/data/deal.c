@@ -104,6 +104,10 @@ size_t mlc_quota_next(mlc_quota *quota, size_t size, size_t fewest, size_t most)
     return count;
 }
 
+static size_t draw_below(mlc_random *random, size_t count) {
+    return (size_t)(mlc_random_uniform(random) * (double)count);
+}
+
 /* Like cards: each class is shuffled, and goes round the folds from where the last one stopped. */
 static mlc_status deal_folds(size_t *part_of, const mlc_dealing *dealing, mlc_arena *arena,
                              mlc_error *error) {
@@ -113,38 +117,70 @@ static mlc_status deal_folds(size_t *part_of, const mlc_dealing *dealing, mlc_ar
     for (size_t c = 0; c < class_count(dealing); c++)
         mlc_shuffle(members.list + members.starts[c], class_size(dealing, c),
                     mlc_random_branch(dealing->random, c));
-    for (size_t i = 0, fold = 0; i < dealing->rows; i++) {
+    mlc_random random = mlc_random_branch(dealing->random, class_count(dealing));
+    size_t fold = dealing->classes.of ? draw_below(&random, dealing->parts) : 0;
+    for (size_t i = 0; i < dealing->rows; i++) {
         part_of[members.list[i]] = fold;
         fold = fold + 1 < dealing->parts ? fold + 1 : 0;
     }
     return MLC_OK;
 }
 
-/* Selection sampling: a row goes to a part with the chance wanted / left. */
-static mlc_status deal_shares(size_t *part_of, const mlc_dealing *dealing, mlc_arena *arena,
-                              mlc_error *error) {
-    struct tally {
-        size_t left, wanted[MLC_MAX_SHARES];
-    } *tallies = mlc_take(arena, class_count(dealing), sizeof *tallies);
-    if (!tallies)
-        return MLC_OUT_OF_MEMORY(error, "the split");
+/* The rows of a class that are not dealt yet, and how many of them each part but the first wants.
+ */
+typedef struct {
+    size_t left, wanted[MLC_MAX_SHARES];
+} tally;
+
+static void allot_to_every_part(tally *tallies, const mlc_dealing *dealing) {
     mlc_quota quotas[MLC_MAX_SHARES] = {0};
-    for (size_t c = 0; c < class_count(dealing); c++) {
-        size_t left = tallies[c].left = class_size(dealing, c);
-        for (size_t part = dealing->parts - 1; part > 0 && left > 1; part--) {
+    for (size_t c = 0; c < class_count(dealing); c++)
+        for (size_t part = dealing->parts - 1, left = tallies[c].left; part > 0 && left > 1;
+             part--) {
             quotas[part].share = dealing->shares[part];
             left -= tallies[c].wanted[part] =
                 mlc_quota_next(&quotas[part], tallies[c].left, 1, left > part ? left - part : 1);
         }
+}
+
+/* Systematic sampling: each part takes from the rows that are still free, class after class, at
+ * equal steps from a random start. So all rows have the same chance. */
+static void allot_fairly(tally *tallies, const mlc_dealing *dealing, mlc_random *random) {
+    for (size_t part = dealing->parts - 1, free_rows = dealing->rows; part > 0; part--) {
+        const size_t size = mlc_clamp((size_t)round(dealing->shares[part] * (double)dealing->rows),
+                                      1, free_rows - part);
+        uint64_t carry = draw_below(random, free_rows);
+        for (size_t c = 0; c < class_count(dealing); c++) {
+            size_t left = tallies[c].left;
+            for (size_t later = part + 1; later < dealing->parts; later++)
+                left -= tallies[c].wanted[later];
+            carry += (uint64_t)size * left;
+            tallies[c].wanted[part] = (size_t)(carry / free_rows);
+            carry %= free_rows;
+        }
+        free_rows -= size;
     }
+}
+
+/* Selection sampling: a row goes to a part with the chance wanted / left. */
+static mlc_status deal_shares(size_t *part_of, const mlc_dealing *dealing, mlc_arena *arena,
+                              mlc_error *error) {
+    tally *tallies = mlc_take(arena, class_count(dealing), sizeof *tallies);
+    if (!tallies)
+        return MLC_OUT_OF_MEMORY(error, "the split");
+    for (size_t c = 0; c < class_count(dealing); c++)
+        tallies[c].left = class_size(dealing, c);
     mlc_random random = dealing->random;
+    if (dealing->may_be_quantities)
+        allot_fairly(tallies, dealing, &random);
+    else
+        allot_to_every_part(tallies, dealing);
     for (size_t i = 0; i < dealing->rows; i++) {
-        struct tally *tally = &tallies[mlc_number_of(dealing->classes, i)];
-        size_t draw = (size_t)(mlc_random_uniform(&random) * (double)tally->left--),
-               part = dealing->parts - 1;
-        for (; part > 0 && draw >= tally->wanted[part]; part--)
-            draw -= tally->wanted[part];
-        tally->wanted[part] -= part > 0;
+        tally *own = &tallies[mlc_number_of(dealing->classes, i)];
+        size_t draw = draw_below(&random, own->left--), part = dealing->parts - 1;
+        for (; part > 0 && draw >= own->wanted[part]; part--)
+            draw -= own->wanted[part];
+        own->wanted[part] -= part > 0;
         part_of[i] = part;
     }
     return MLC_OK;

@@ -36,11 +36,13 @@ typedef struct {
     size_t rows, parts;
     const double *shares; /* [parts <= MLC_MAX_SHARES], positive; or NULL for equal folds */
     mlc_numbering classes, groups;
+    bool may_be_quantities; /* the classes: then no row is favoured for being of a rare one */
     mlc_random random;
 } mlc_dealing;
 
 /* Fills part_of[rows]. A class reaches every part if it has the rows or groups for that, and
- * otherwise part 0 of unequal shares comes first. Too few rows or groups leave a part empty. */
+ * otherwise part 0 of unequal shares comes first; but possible quantities get just their shares.
+ * Too few rows or groups leave a part empty. */
 mlc_status mlc_deal(size_t *part_of, const mlc_dealing *dealing, mlc_error *error);
 
 /* Lists the rows number by number: those of n are list[starts[n]] to before list[starts[n + 1]].

@@ -29,7 +29,48 @@ typedef struct {
 typedef struct {
     mlc_dataset *sides[MLC_FOLD_SIDES];
     mlc_model *model;
+    mlc_arena arena;
 } trial;
+
+/* The rows of each class. Check arena->failed afterwards. */
+static double *count_classes(const mlc_contest *contest, mlc_rows rows, mlc_arena *arena) {
+    double *counts = mlc_take(arena, contest->classes.count, sizeof *counts);
+    rows.weights = NULL;
+    rows.classes = contest->division.rows.classes;
+    if (counts)
+        mlc_classes_weigh(counts, &rows, NULL);
+    return counts;
+}
+
+/* Fails, with `effect` and its cause, if one side lacks a class that `others` have. */
+static mlc_status require_classes(const mlc_contest *contest, trial *own, mlc_fold_side side,
+                                  mlc_rows others, const char *effect, mlc_error *error) {
+    const double *has = count_classes(contest, mlc_rows_all(own->sides[side]), &own->arena),
+                 *needs = count_classes(contest, others, &own->arena),
+                 *all = count_classes(contest, contest->division.rows, &own->arena);
+    if (own->arena.failed)
+        return MLC_OUT_OF_MEMORY(error, "counting the classes");
+    for (size_t c = 0; c < contest->classes.count; c++)
+        if (needs[c] > 0 && has[c] == 0)
+            return MLC_FAIL(
+                error, MLC_ERROR_DATA,
+                "%s; the %s rows lack class %lld, which has %.0f row%s in all%s", effect,
+                side == MLC_HELD ? "held-out" : "training", (long long)contest->classes.labels[c],
+                all[c], all[c] > 1 ? "s" : "",
+                all[c] < (double)contest->study->folds ? " and so is rarer than the folds" : "");
+    return MLC_OK;
+}
+
+/* Passes on the `status` of work on one side. A complaint about classes gains its cause. */
+static mlc_status explain(mlc_status status, const mlc_contest *contest, trial *own,
+                          mlc_fold_side side, mlc_error *error) {
+    if (status && status != MLC_ERROR_MEMORY && contest->classes.count &&
+        strstr(error->message, "class")) {
+        const mlc_error effect = *error;
+        MLC_TRY(require_classes(contest, own, side, contest->division.rows, effect.message, error));
+    }
+    return status;
+}
 
 static mlc_status take_training(mlc_dataset **train, const mlc_contest *contest, size_t candidate,
                                 size_t fold, mlc_error *error) {
@@ -52,11 +93,19 @@ static mlc_status try_cell(const fitting *self, trial *own, size_t cell, size_t 
     MLC_TRY(take_training(&own->sides[MLC_TRAINING], contest, candidate, fold, error));
     MLC_TRY(mlc_span_subset(&own->sides[MLC_HELD], &contest->division,
                             mlc_fold_held(&contest->division, fold), error));
-    MLC_TRY(mlc_fit_variant(&own->model, contest->model, mlc_contest_changes(contest, candidate),
-                            own->sides[MLC_TRAINING], threads, error));
-    for (int side = 0; side < MLC_FOLD_SIDES && study->sides[side].scores; side++)
-        MLC_TRY(mlc_scorer_score(&study->sides[side].scores[cell], &self->scorer, own->model,
-                                 own->sides[side], error));
+    if (contest->classes.count && self->scorer.type->need == MLC_NEEDS_MODEL)
+        MLC_TRY(require_classes(contest, own, MLC_TRAINING, mlc_rows_all(own->sides[MLC_HELD]),
+                                "metric=loss cannot score a class that the model never saw",
+                                error));
+    mlc_status status =
+        mlc_fit_variant(&own->model, contest->model, mlc_contest_changes(contest, candidate),
+                        own->sides[MLC_TRAINING], threads, error);
+    MLC_TRY(explain(status, contest, own, MLC_TRAINING, error));
+    for (int side = 0; side < MLC_FOLD_SIDES && study->sides[side].scores; side++) {
+        status = mlc_scorer_score(&study->sides[side].scores[cell], &self->scorer, own->model,
+                                  own->sides[side], error);
+        MLC_TRY(explain(status, contest, own, (mlc_fold_side)side, error));
+    }
     contest->rows[cell] = own->sides[MLC_TRAINING]->count;
     return study->models ? mlc_model_clone(&study->models[fold], own->model, error) : MLC_OK;
 }
@@ -90,6 +139,7 @@ static void fit_cell(void *context, size_t index, size_t threads) {
     if (mlc_error_at(try_cell(self, &own, cell, threads, &failure), &failure, "fold %zu",
                      cell % self->contest->study->folds))
         still_matters(self, cell, &failure);
+    mlc_arena_free(&own.arena);
     mlc_model_free(own.model);
     mlc_dataset_free(own.sides[MLC_HELD]);
     mlc_dataset_free(own.sides[MLC_TRAINING]);
@@ -199,6 +249,7 @@ static mlc_status settle_options(mlc_contest *self, const mlc_model *candidate,
     mlc_reading reading;
     MLC_TRY(mlc_targets_read(&reading, candidate, candidate->settings.criterion, rows, false,
                              &self->arena, error));
+    self->classes = reading.classes;
     if (options->stratify == MLC_IF_SUITED)
         options->stratify = reading.classes.count ? MLC_ALWAYS : MLC_NEVER;
     if (options->metric_type)
@@ -212,17 +263,37 @@ static mlc_status settle_options(mlc_contest *self, const mlc_model *candidate,
     return MLC_OK;
 }
 
+static mlc_status check_comparable(const mlc_contest *self, const mlc_model_settings *first,
+                                   const mlc_model_settings *other, size_t candidate,
+                                   mlc_error *error) {
+    const mlc_loss_settings *a = (const void *)&first->criterion.settings,
+                            *b = (const void *)&other->criterion.settings;
+    if (((const mlc_metric_type *)self->options.metric_type)->need != MLC_NEEDS_MODEL ||
+        (first->criterion.loss == other->criterion.loss && a->delta == b->delta &&
+         a->quantile == b->quantile && first->training.autoencoder == other->training.autoencoder))
+        return MLC_OK;
+    const mlc_candidates *candidates = &self->study->candidates;
+    return MLC_FAIL(
+        error, MLC_ERROR_OPTION,
+        "metric=loss cannot compare %.150s with %.150s, whose losses differ; choose another metric",
+        candidates->options[0], candidates->options[candidate]);
+}
+
 /* Has the model accept the options of every candidate. The first speaks for all. */
 static mlc_status meet_candidates(mlc_contest *self, const request *asked, const mlc_rows *rows,
                                   mlc_error *error) {
     const mlc_candidates *candidates = &self->study->candidates;
     if (!asked->space)
         return settle_options(self, self->model, rows, error);
+    mlc_model_settings first = {0};
     for (size_t c = 0; c < candidates->count; c++) {
         mlc_model *variant;
         MLC_TRY(mlc_error_at(mlc_model_vary(&variant, self->model, candidates->options[c], error),
                              error, "candidate %.200s", candidates->options[c]));
-        const mlc_status status = c ? MLC_OK : settle_options(self, variant, rows, error);
+        if (!c)
+            first = variant->settings;
+        const mlc_status status = c ? check_comparable(self, &first, &variant->settings, c, error)
+                                    : settle_options(self, variant, rows, error);
         mlc_model_free(variant);
         MLC_TRY(status);
     }
@@ -240,6 +311,8 @@ static mlc_status prepare(mlc_contest *self, const mlc_dataset *dataset, const r
     MLC_TRY(mlc_dataset_require_memory(dataset, "split", error));
     MLC_TRY(mlc_rows_present(&rows, dataset, &self->arena, error));
     MLC_TRY(meet_candidates(self, asked, &rows, error));
+    if (self->classes.count)
+        MLC_TRY(mlc_rows_classify(&rows, &self->classes, &self->arena, error));
     MLC_TRY(mlc_divide_folds(&self->division, &rows, &self->options, &self->arena, error));
     study->folds = mlc_fold_count(&self->division);
     const size_t cells = study->candidates.count * study->folds;

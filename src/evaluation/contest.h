@@ -8,6 +8,7 @@
 typedef struct {
     const mlc_model *model;
     mlc_selection options;
+    mlc_classes classes; /* of a classifier; division.rows are classified by them */
     mlc_division division;
     mlc_study *study;
     mlc_arena arena;

@@ -6,10 +6,24 @@
 #include <math.h>
 #include <mlcore/selection.h>
 
-/* Whole numbers are taken for quantities if more than this share of rows are alone with theirs. */
+/* Whole numbers are quantities if more than `most_alone` of the rows are alone with theirs. They
+ * may be if any row is, or if there are more than FEW_VALUES, unless there are only two. */
 static const double most_alone = 0.1;
+enum { FEW_VALUES = 32 };
 
-static mlc_status find_classes(mlc_numbering *classes, const mlc_rows *rows, int stratify,
+static void doubt_classes(mlc_dealing *dealing) {
+    const mlc_numbering values = dealing->classes;
+    size_t alone = 0;
+    for (size_t c = 0; c < values.count; c++)
+        alone += values.sizes[c] == 1;
+    dealing->may_be_quantities = values.count > (alone ? 2 : FEW_VALUES);
+    /* Groups cannot be stratified without favouring those that hold rare values. */
+    if ((double)alone > most_alone * (double)dealing->rows ||
+        (dealing->may_be_quantities && dealing->groups.of && dealing->shares))
+        dealing->classes = (mlc_numbering){0};
+}
+
+static mlc_status find_classes(mlc_dealing *dealing, const mlc_rows *rows, int stratify,
                                mlc_arena *arena, mlc_error *error) {
     const mlc_dataset *data = rows->data;
     if (stratify == MLC_NEVER ||
@@ -20,18 +34,14 @@ static mlc_status find_classes(mlc_numbering *classes, const mlc_rows *rows, int
                         "stratify=true needs one column of class labels, but y has %zu",
                         data->targets);
     const mlc_picks picks = mlc_rows_range(rows, 0, rows->count);
-    MLC_TRY(mlc_error_at(mlc_number_rows(classes, &data->y, "y", picks, arena, error), error,
-                         "stratify"));
-    size_t alone = 0;
-    for (size_t c = 0; c < classes->count; c++)
-        alone += classes->sizes[c] == 1;
-    if (stratify == MLC_IF_SUITED && !data->classes.data &&
-        (double)alone > most_alone * (double)rows->count)
-        *classes = (mlc_numbering){0};
+    MLC_TRY(mlc_error_at(mlc_number_rows(&dealing->classes, &data->y, "y", picks, arena, error),
+                         error, "stratify"));
+    if (stratify == MLC_IF_SUITED && !data->classes.data)
+        doubt_classes(dealing);
     return MLC_OK;
 }
 
-/* Finds the classes and groups that the options call for. */
+/* Adds to `dealing` the rows, and the classes and groups that the options call for. */
 static mlc_status begin(mlc_division *self, mlc_dealing *dealing, const mlc_rows *rows,
                         const mlc_selection *options, mlc_arena *arena, mlc_error *error) {
     *self = (mlc_division){.rows = *rows,
@@ -40,19 +50,18 @@ static mlc_status begin(mlc_division *self, mlc_dealing *dealing, const mlc_rows
                            .gap = (size_t)options->gap};
     if (!self->keys)
         return MLC_OUT_OF_MEMORY(error, "the split");
-    MLC_TRY(find_classes(&self->classes, rows, options->stratify, arena, error));
-    *dealing =
-        (mlc_dealing){.rows = rows->count,
-                      .classes = self->classes,
-                      .random = mlc_random_stream((uint64_t)options->seed, MLC_FOR_SPLIT, 0)};
+    dealing->rows = rows->count;
+    dealing->random = mlc_random_stream((uint64_t)options->seed, MLC_FOR_SPLIT, 0);
     const mlc_array *groups = &rows->data->groups;
     if (options->grouped == MLC_ALWAYS && !groups->data)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "grouped=true, but the dataset has no groups; see mlc_dataset_set_groups");
-    if (options->grouped == MLC_NEVER || !groups->data)
-        return MLC_OK;
-    return mlc_number_rows(&dealing->groups, groups, "the group",
-                           mlc_rows_range(rows, 0, rows->count), arena, error);
+    if (options->grouped != MLC_NEVER && groups->data)
+        MLC_TRY(mlc_number_rows(&dealing->groups, groups, "the group",
+                                mlc_rows_range(rows, 0, rows->count), arena, error));
+    MLC_TRY(find_classes(dealing, rows, options->stratify, arena, error));
+    self->classes = dealing->classes;
+    return MLC_OK;
 }
 
 /* The rows or groups, which cannot be divided further. */
@@ -115,7 +124,7 @@ static mlc_status divide(mlc_division *self, const mlc_dealing *dealing, int spl
 
 mlc_status mlc_divide_folds(mlc_division *division, const mlc_rows *rows,
                             const mlc_selection *options, mlc_arena *arena, mlc_error *error) {
-    mlc_dealing dealing;
+    mlc_dealing dealing = {0};
     MLC_TRY(begin(division, &dealing, rows, options, arena, error));
     const size_t units = unit_count(&dealing), extra = division->is_forward;
     const size_t folds =
@@ -232,12 +241,10 @@ static mlc_status split(request *self, mlc_dataset **validation, mlc_dataset **t
 
     mlc_rows rows;
     mlc_division division;
-    mlc_dealing dealing;
+    mlc_dealing dealing = {.parts = self->count, .shares = self->shares};
     MLC_TRY(mlc_dataset_require_memory(dataset, "split", error));
     MLC_TRY(mlc_rows_present(&rows, dataset, arena, error));
     MLC_TRY(begin(&division, &dealing, &rows, &options, arena, error));
-    dealing.parts = self->count;
-    dealing.shares = self->shares;
     if (unit_count(&dealing) < dealing.parts)
         return MLC_FAIL(error, MLC_ERROR_DATA, "%zu parts need at least %zu %s, not %zu",
                         dealing.parts, dealing.parts, unit_name(&dealing), unit_count(&dealing));

@@ -251,6 +251,33 @@ TEST(the_bias_and_variance_of_a_classifier_count_votes) {
           MLC_ERROR_ARGUMENT, "round 0: test");
 }
 
+TEST(a_rare_class_is_named_where_it_is_the_cause) {
+    const problem made = regression(40, 2, 1, 1);
+    const mlc_model *logistic = model_of("logistic", "", "");
+    const char *const lone = "the training rows lack class 2, which has 1 row in all";
+    mlc_study *study;
+    for (size_t i = 0; i < 40; i++)
+        made.y[i] = i < 3;
+    fails(mlc_model_cross_validate(&study, logistic, made.data, "metric=roc_auc", &fault),
+          MLC_ERROR_DATA, "class 1, which has 3 rows in all and so is rarer than the folds");
+    for (size_t i = 0; i < 40; i++)
+        made.y[i] = i ? (double)(i % 2) : 2;
+    fails(mlc_model_cross_validate(&study, model_of("logistic", "class_weight=2:5", ""), made.data,
+                                   NULL, &fault),
+          MLC_ERROR_DATA, lone);
+    fails(mlc_model_cross_validate(&study, logistic, made.data, "metric=loss", &fault),
+          MLC_ERROR_DATA, lone);
+    const mlc_array labels = mlc_vector_i32((const int32_t[]){0, 1, 2}, 3);
+    ok(mlc_dataset_set_classes(made.data, &labels, &fault));
+    fails(mlc_model_cross_validate(&study, model_of("gaussian", "", ""), made.data, "metric=loss",
+                                   &fault),
+          MLC_ERROR_DATA, lone);
+    made.x[9] = NAN;
+    fails(mlc_model_cross_validate(&study, logistic, made.data, "split=consecutive", &fault),
+          MLC_ERROR_DATA, "x is nan");
+    assert_null(strstr(fault.message, "lack"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(scores_and_predictions_are_those_of_a_plain_loop),
@@ -265,6 +292,7 @@ int main(void) {
         TIDY(small_samples_keep_every_class_or_the_latest_rows),
         TIDY(the_bias_and_variance_of_a_mean_have_closed_forms),
         TIDY(the_bias_and_variance_of_a_classifier_count_votes),
+        TIDY(a_rare_class_is_named_where_it_is_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

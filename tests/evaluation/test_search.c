@@ -226,6 +226,23 @@ TEST(plain_fits_take_over_where_moments_cannot_be_trusted) {
     }
 }
 
+TEST(unlike_losses_are_not_compared) {
+    const mlc_dataset *data = regression(30, 2, 1, 1).data;
+    const char *const cases[][2] = {{"", "loss=mse,mae"},
+                                    {"loss=quantile", "quantile=0.01,0.5"},
+                                    {"loss=huber", "delta=0.1,1"}};
+    for (size_t k = 0; k < COUNT(cases); k++) {
+        const mlc_model *model = model_of("linear", cases[k][0], "");
+        mlc_study *study;
+        fails(mlc_model_search(&study, NULL, model, data, cases[k][1], "metric=loss", &fault),
+              MLC_ERROR_OPTION, "whose losses differ");
+        ok(mlc_model_search(&study, NULL, model, data, cases[k][1], "metric=mae", &fault));
+        mlc_study_free(study);
+        ok(mlc_model_search(&study, NULL, model, data, "l2=1,2", "metric=loss", &fault));
+        mlc_study_free(study);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_step_is_set_by_its_name),
@@ -238,6 +255,7 @@ int main(void) {
         TIDY(ridge_is_scored_from_moments_as_by_plain_fits),
         TIDY(moments_serve_threads_wide_gaps_and_single_rows),
         TIDY(plain_fits_take_over_where_moments_cannot_be_trusted),
+        TIDY(unlike_losses_are_not_compared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

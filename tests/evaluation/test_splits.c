@@ -60,7 +60,7 @@ TEST(rounding_each_class_keeps_the_total) {
 
 TEST(a_rare_class_goes_to_training_first_and_then_to_the_test) {
     const int32_t y[] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 2, 3, 3, 3};
-    mlc_dataset **parts = split_of(labelled(y, COUNT(y)), true, NULL);
+    mlc_dataset **parts = split_of(labelled(y, COUNT(y)), true, "stratify=true");
     const size_t wanted[3][3] = {{1, 1, 1}, {0, 0, 1}, {0, 1, 1}};
     for (size_t p = 0; p < 3; p++)
         assert_memory_equal(tally(parts[p], y, 4) + 1, wanted[p], sizeof wanted[p]);
@@ -253,6 +253,41 @@ TEST(what_cannot_be_split_is_named) {
     assert_true(!a && !b && !c);
 }
 
+TEST(whole_quantities_favour_no_row_and_common_values_keep_their_share) {
+    enum { ROWS = 40, SEEDS = 1000 };
+    int32_t y[ROWS];
+    for (int32_t i = 0; i < ROWS; i++) /* 20, 12, 4, 2, 1 and 1 rows */
+        y[i] = (i >= 20) + (i >= 32) + (i >= 36) + (i >= 38) + (i >= 39);
+    const mlc_dataset *data = labelled(y, ROWS);
+    double times[3][ROWS] = {0};
+    for (int seed = 0; seed < SEEDS; seed++) {
+        char options[32];
+        snprintf(options, sizeof options, "seed=%d", seed);
+        mlc_dataset **parts = split_of(data, true, options);
+        parts[0] = fold_of(data, 0, options).held;
+        for (size_t p = 0; p < 3; p++) {
+            assert_true(count_of(parts[p]) == 8 && tally(parts[p], y, 6)[0] == 4);
+            const int64_t *rows = rows_of(parts[p]);
+            for (size_t i = 0; i < 8; i++)
+                times[p][rows[i]]++;
+        }
+    }
+    for (size_t p = 0; p < 3; p++)
+        for (size_t i = 0; i < ROWS; i++)
+            near(times[p][i], 200, 51);
+}
+
+TEST(many_small_values_keep_the_share_but_few_are_classes_on_both_sides) {
+    int32_t y[100];
+    double labels[100];
+    for (int32_t i = 0; i < 100; i++)
+        y[i] = i / 2, labels[i] = (i < 2) + (i < 5);
+    assert_int_equal(count_of(split_of(labelled(y, 100), false, NULL)[2]), 20);
+    const mlc_array floats = mlc_vector_f64(labels, 100);
+    const size_t *tested = tally(split_of(dataset_of(floats, floats), false, NULL)[2], NULL, 100);
+    assert_true(tested[0] + tested[1] == 1 && tested[2] + tested[3] + tested[4] == 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_fifth_of_sorted_rows_holds_each_class),
@@ -269,6 +304,8 @@ int main(void) {
         TIDY(forward_splits_count_in_groups),
         TIDY(a_subset_is_split_as_its_own_rows),
         TIDY(what_cannot_be_split_is_named),
+        TIDY(whole_quantities_favour_no_row_and_common_values_keep_their_share),
+        TIDY(many_small_values_keep_the_share_but_few_are_classes_on_both_sides),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
