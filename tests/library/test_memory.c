@@ -9,7 +9,8 @@ enum { ROWS = 20000, COLUMNS = 40, INPUT_BYTES = ROWS * COLUMNS * sizeof(double)
 static atomic_long held, peak, cleared;
 
 static void *hold(void *memory) {
-    const long now = held += (long)malloc_usable_size(memory);
+    held += (long)malloc_usable_size(memory);
+    const long now = held;
     if (now > peak)
         peak = now;
     return memory;
@@ -39,7 +40,8 @@ static double peak_of(const char *kind, const char *options, const char *steps,
                       const mlc_dataset *rows) {
     mlc_model *model = model_of(kind, options, steps);
     ok(mlc_model_set(model, "threads=2", &fault));
-    const long before = peak = held;
+    const long before = held;
+    peak = before;
     ok(mlc_model_fit(model, rows, NULL, &fault));
     assert_true(peak > before);
     return (double)(peak - before);
@@ -77,7 +79,7 @@ TEST(no_fit_holds_more_than_one_copy_and_the_linear_and_gaussian_ones_none) {
                               peak_of(fits[i].kind, fits[i].options, fits[i].steps, half);
         const double copies = growth / (INPUT_BYTES / 2.0);
         print_message("%s %s; %s: %.2f\n", fits[i].kind, fits[i].options, fits[i].steps, copies);
-        assert_true(copies <= (fits[i].copies ? fits[i].copies : 0.3));
+        assert_true(copies <= (fits[i].copies > 0 ? fits[i].copies : 0.3));
     }
 }
 
