@@ -171,7 +171,7 @@ static mlc_status deal_shares(size_t *part_of, const mlc_dealing *dealing, mlc_a
     for (size_t c = 0; c < class_count(dealing); c++)
         tallies[c].left = class_size(dealing, c);
     mlc_random random = dealing->random;
-    if (dealing->may_be_quantities)
+    if (dealing->classes.of && dealing->may_be_quantities)
         allot_fairly(tallies, dealing, &random);
     else
         allot_to_every_part(tallies, dealing);
