@@ -96,8 +96,6 @@ static mlc_status train(const mlc_kind *kind, const mlc_fit *fit, mlc_error *err
     if (!status && kind->review)
         status = kind->review(fit, error);
     mlc_blas_release(width);
-    if (!status && kind->conclude)
-        kind->conclude(fit);
     /* If a stream has failed, that is the cause of whatever else did. */
     MLC_TRY(mlc_rows_status(fit->rows, error));
     if (fit->validation)

@@ -21,10 +21,8 @@ typedef struct {
     mlc_status (*settle)(mlc_training *training, const mlc_loss *loss, mlc_error *error);
     /* Optional: prepares a new learner for descent. */
     mlc_status (*prime)(const mlc_fit *fit, mlc_error *error);
-    /* Optional: may refuse the result of a fit that went well. */
+    /* Optional: sees a fit that went well, and may add to its report or refuse it. */
     mlc_status (*review)(const mlc_fit *fit, mlc_error *error);
-    /* Optional: adds to the report of a fit that went well. */
-    void (*conclude)(const mlc_fit *fit);
 } mlc_kind;
 
 extern const mlc_component *const mlc_kinds[];

@@ -52,19 +52,20 @@ static mlc_status solve_by_lbfgs(const mlc_fit *fit, mlc_error *error) {
 
 /* A row on the wrong side loses at least ln 2. If all rows together lose less than the lightest one
  * would, the classes are separated, and without a penalty no finite weights are best. */
-static void note_separation(const mlc_fit *fit) {
+static mlc_status note_separation(const mlc_fit *fit, mlc_error *error) {
     if (fit->training->l2 > 0 || fit->training->l1 > 0 ||
         mlc_report_get(fit->report, "separated") == 1)
-        return;
+        return MLC_OK;
     double lightest = INFINITY;
     for (mlc_rows *chunk = NULL; mlc_rows_next(fit->rows, &chunk);) {
         if (!chunk->classes)
-            return;
+            return MLC_OK;
         for (size_t i = 0; i < chunk->count; i++)
             lightest = fmin(lightest, mlc_rows_weight(chunk, mlc_rows_at(chunk, i)));
     }
     const double loss = mlc_report_get(fit->report, "loss");
     mlc_report_set(fit->report, "separated", loss * fit->rows->total_weight < M_LN2 * lightest);
+    return mlc_rows_status(fit->rows, error);
 }
 
 static const mlc_option lbfgs_options[] = {MLC_MEMORY_OPTION(offsetof(mlc_training, lbfgs)), {0}};
@@ -95,5 +96,5 @@ const mlc_kind mlc_kind_logistic = {
     .solvers = (const mlc_component *const[]){&solvers[0].component, &solvers[1].component,
                                               &solvers[2].component, NULL},
     .settle = settle,
-    .conclude = note_separation,
+    .review = note_separation,
 };
