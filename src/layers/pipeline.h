@@ -47,6 +47,15 @@ mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const
 mlc_status mlc_pipeline_unscale(const mlc_pipeline *pipeline, mlc_columns coefficients,
                                 size_t count, mlc_error *error);
 
+/* Where the user's zero lies in each column that comes out, or NULL without steps. Centring takes
+ * an offset away, but leaves the rounding that came with it. Check arena->failed afterwards. */
+const double *mlc_pipeline_origins(const mlc_pipeline *pipeline, mlc_arena *arena);
+
+/* The size at which a value in column j was rounded. */
+static inline double mlc_rounded_at(const double *origins, size_t j, double value) {
+    return fabs(value) + (origins ? fabs(origins[j]) : 0);
+}
+
 /* Writes what comes out, for rows that have been checked, into floats [rows][width]. Fails if one
  * overflows. */
 mlc_status mlc_pipeline_apply(const mlc_pipeline *pipeline, mlc_array output, const mlc_rows *rows,

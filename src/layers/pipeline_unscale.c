@@ -24,6 +24,20 @@ static bool is_scaled(mlc_scaling scaling, size_t width) {
     return false;
 }
 
+const double *mlc_pipeline_origins(const mlc_pipeline *pipeline, mlc_arena *arena) {
+    if (!pipeline->count)
+        return NULL;
+    mlc_scaling last = no_scaling(pipeline->columns, arena);
+    for (const mlc_transform *step = pipeline->steps; step < pipeline->steps + pipeline->count;
+         step++) {
+        const mlc_scaling next = step->type->carry ? no_scaling(step->width, arena) : last;
+        if (step->type->carry && !arena->failed)
+            step->type->carry(step, next, last);
+        last = next;
+    }
+    return last.origin;
+}
+
 static mlc_status follow(trace *path, const mlc_transform *step, mlc_arena *arena,
                          mlc_error *error) {
     const mlc_transform_type *type = step->type;
@@ -32,13 +46,13 @@ static mlc_status follow(trace *path, const mlc_transform *step, mlc_arena *aren
                         "there are no coefficients in unscaled units, because %s expands the terms "
                         "that %s makes of scaled columns; scale after %s instead",
                         step->name, path->mixer->name, path->mixer->name);
-    if (!type->carry && !type->substitute)
+    if (!type->carry)
         return MLC_OK;
     const mlc_scaling before = path->last;
     path->last = no_scaling(step->width, arena);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the coefficients");
-    if (type->carry) {
+    if (!type->substitute) {
         type->carry(step, path->last, before);
     } else if (is_scaled(before, step->columns)) {
         path->mixer = step;

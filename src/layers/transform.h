@@ -120,9 +120,9 @@ struct mlc_transform_type {
                       mlc_table inputs, mlc_table outputs);
 
     /* Sets the scaling of the result, where it is not that of the input. `target` starts as none.
-     */
+     * A step that mixes columns can only give origins of the right size. */
     void (*carry)(const mlc_transform *step, mlc_scaling target, mlc_scaling source);
-    /* Instead, for a step that mixes columns. Each of the `count` columns of `given` is an
+    /* For a step that mixes columns. Each of the `count` columns of `given` is an
      * intercept and weights for its result from z. Adds to `target` those for its result from u. */
     void (*substitute)(const mlc_transform *step, mlc_columns target, mlc_columns given,
                        size_t count, mlc_scaling scaling);

@@ -234,6 +234,60 @@ TEST(a_far_target_that_the_columns_explain_is_no_outlier) {
     near(fit_line(as_dense(s), "loss=mae").w[0], -7, 1e-9);
 }
 
+/* The least-squares weights bound the minimum from above, whatever the objective. */
+TEST(a_fit_on_nearly_dependent_columns_is_optimal_or_says_that_it_is_not) {
+    const struct {
+        const char *options;
+        double l1;
+    } cases[] = {{"l1=1e-14", 1e-14}, {"l1=1e-3", 1e-3}, {"loss=huber", 0}, {"loss=mae", 0}};
+    seed_random(1);
+    for (size_t powers = 6; powers <= 24; powers++) {
+        const sample s = draw_sample(200, powers, 1, 0);
+        for (size_t i = 0; i < s.rows; i++) {
+            s.y[i] = sin((double)i / 10) + 1e-4 * normal();
+            for (size_t j = 0; j < powers; j++)
+                s.x[i * powers + j] = pow((double)i / 200, (double)j + 1);
+        }
+        const line plain = fit_line(as_dense(s), "");
+        for (size_t c = 0; c < COUNT(cases); c++) {
+            double bound = strstr(cases[c].options, "mae") ? 2 * pinball(s, plain, 0.5, 0)
+                                                           : 200 * reported(plain, "loss");
+            for (size_t j = 0; j < powers; j++)
+                bound += cases[c].l1 * fabs(plain.w[j]);
+            const mlc_model *model = fitted_to(as_dense(s), "linear", cases[c].options, NULL);
+            if (mlc_model_stop(model) == MLC_STOP_CONVERGED)
+                assert_true(200 * mlc_model_report_number(model, "loss") <=
+                            bound * (powers > 15 ? 1.001 : 1.00001));
+            else
+                assert_true(powers > 15 && cases[c].l1 < 1e-3);
+        }
+    }
+}
+
+/* Beside x is x + 273.15, or a column that is 1 but for rounding. Neither adds to the fit. */
+TEST(scalers_do_not_turn_rounding_into_rank) {
+    const char *const steps[] = {NULL, "standardize", "min_max", "mean_normalize; standardize",
+                                 "standardize; polynomial degree=2"};
+    const char *const options[] = {"", "intercept=false", "loss=huber", "l1=1e-20"};
+    for (size_t variant = 0; variant < 2 * COUNT(steps) * COUNT(options); variant++) {
+        const char *step = steps[variant / 2 % COUNT(steps)];
+        const size_t option = variant / 2 / COUNT(steps);
+        const sample s = draw_sample(20, 2, 1, 0);
+        for (size_t i = 0; i < s.rows; i++) {
+            const double x = s.x[2 * i] = 0.1 * (double)i;
+            s.x[2 * i + 1] = variant % 2 ? x + 273.15 : 1 + 0x1p-52 * (double)(i % 3);
+            s.y[i] = x + (double)(i % 3);
+        }
+        const mlc_model *model = fitted_to(as_dense(s), "linear", options[option], step);
+        assert_int_equal(mlc_model_stop(model), MLC_STOP_CONVERGED);
+        if (option == 0)
+            near(mlc_model_report_number(model, "rank"), step == steps[4] ? 2 : 1, 0);
+        const double *before = predictions_of(model, as_dense(s), s.rows, 1);
+        s.x[1] -= 1e-7;
+        near(*predictions_of(model, as_dense(s), s.rows, 1), *before, 1e-5);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(shrinks_orthogonal_columns_one_by_one),
@@ -248,6 +302,8 @@ int main(void) {
         TIDY(refuses_what_it_cannot_solve),
         TIDY(the_size_of_a_far_outlier_does_not_matter),
         TIDY(a_far_target_that_the_columns_explain_is_no_outlier),
+        TIDY(a_fit_on_nearly_dependent_columns_is_optimal_or_says_that_it_is_not),
+        TIDY(scalers_do_not_turn_rounding_into_rank),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -99,11 +99,14 @@ TEST(units_offsets_and_constant_columns_change_nothing) {
 TEST(a_column_that_is_constant_but_for_rounding_is_ignored) {
     const char *const models[][2] = {
         {"naive_bayes", ""}, {"gaussian", ""}, {"gaussian", "covariance=separate"}};
-    for (size_t m = 0; m < COUNT(models); m++) {
+    const char *const steps[] = {NULL, "standardize", "min_max", "mean_normalize; standardize"};
+    for (size_t variant = 0; variant < COUNT(models) * COUNT(steps); variant++) {
+        const size_t m = variant % COUNT(models);
         const problem p = random_problem(300, 3, 3, false), more = widened(p);
         for (size_t i = 0; i < 300; i++)
             more.x[4 * i + 3] = 1 + 0x1p-52 * (double)between(0, 2);
-        const mlc_model *model = fitted_to(dense_rows(more), models[m][0], models[m][1], NULL);
+        const mlc_model *model =
+            fitted_to(dense_rows(more), models[m][0], models[m][1], steps[variant / COUNT(models)]);
         for (size_t i = 0; i < 300; i++)
             more.x[4 * i + 3] = 1 - 1e-7;
         all_near(probabilities_of(model, dense_rows(more)),
@@ -168,9 +171,24 @@ TEST(options_may_change_between_partial_fits_unless_the_sums_would) {
              1e-12);
 }
 
+TEST(a_column_whose_squares_vanish_is_named) {
+    const char *const kinds[] = {"naive_bayes", "gaussian"};
+    for (size_t variant = 0; variant < 4; variant++) {
+        const char *kind = kinds[variant % 2], *options = variant < 2 ? "" : "precision=float32";
+        const problem p = random_problem(300, 3, 3, false);
+        const mlc_dataset *tiny =
+            dense_rows(moved(p, (double[]){1, variant < 2 ? 1e-170 : 1e-40, 1}, 0));
+        fails(mlc_model_fit(model_of(kind, options, NULL), tiny, NULL, &fault), MLC_ERROR_DATA,
+              "column 1 of x varies too little");
+        all_near(probabilities_of(fitted_to(tiny, kind, options, "standardize"), tiny),
+                 fitted_probabilities(p, kind, options), 900, 1e-5);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_column_that_is_constant_but_for_rounding_is_ignored),
+        TIDY(a_column_whose_squares_vanish_is_named),
         TIDY(probabilities_match_the_formulas),
         TIDY(every_way_to_fit_gives_one_answer),
         TIDY(classes_without_variance_are_still_told_apart),

@@ -128,6 +128,16 @@ static void pull_back(const mlc_transform *step, mlc_table target, mlc_table gra
 
 /* ---- Coefficients of the terms in unscaled columns ---- */
 
+/* Factors that have been scaled are near 1 in size, so their errors add up in a product. */
+static void carry(const mlc_transform *step, mlc_scaling target, mlc_scaling source) {
+    memcpy(target.origin, source.origin, step->columns * sizeof(double));
+    for (size_t degree = 2; degree <= top_degree(step); degree++)
+        for (run r = first_run(step, degree); r.length; r = next_run(step, degree, r))
+            for (size_t k = 0; k < r.length; k++)
+                target.origin[r.to + k] =
+                    -fabs(target.origin[r.column]) - fabs(target.origin[r.from + k]);
+}
+
 /* The constant has place 0. */
 typedef struct {
     size_t place, degree;
@@ -190,5 +200,6 @@ const mlc_transform_type MLC_VARIANT(mlc_transform_polynomial) = {
     .largest_result = largest_result,
     .apply = apply,
     .pull_back = pull_back,
+    .carry = carry,
     .substitute = substitute,
 };

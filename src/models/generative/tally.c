@@ -15,6 +15,12 @@ static size_t scatter_rows(const mlc_tally *self) {
                                              : mlc_tally_triangles(self) * self->columns;
 }
 
+/* The least variances that leave digits for a class with a far smaller one. */
+static const double faintest = 1e-300, faintest_float32 = 1e-60;
+
+/* In deviations: how far the mean of a small class may lie from the others. */
+static const double farthest_gap = 1024;
+
 size_t mlc_tally_size(const mlc_tally *tally) {
     const size_t rows = (mlc_tally_has_means(tally) ? 2 : 1) * tally->classes + scatter_rows(tally);
     return mlc_round_up(tally->classes, MLC_LINE) + rows * stride_of(tally);
@@ -56,7 +62,7 @@ static void reconcile(const mlc_tally *self, const mlc_tally *other, size_t k, d
     memcpy(light->origins + first, origin, self->columns * sizeof *origin);
 }
 
-mlc_status mlc_tally_update(mlc_tally *tally, const mlc_fit *fit, mlc_error *error) {
+static mlc_status add_rows(mlc_tally *tally, const mlc_fit *fit, mlc_error *error) {
     const mlc_pipeline *inputs = &fit->learner->inputs;
     const size_t threads = (size_t)fit->training->threads;
     mlc_store *store = &fit->learner->stores[MLC_STATISTICS];
@@ -80,6 +86,34 @@ mlc_status mlc_tally_update(mlc_tally *tally, const mlc_fit *fit, mlc_error *err
         reconcile(tally, &more, k, gap);
     mlc_tally_add(tally, &more);
     return mlc_tally_check(tally, error);
+}
+
+/* Whether column j varies, going by its means, although its variance is below `least`. */
+static bool is_too_faint(const mlc_tally *tally, size_t j, double least) {
+    const mlc_spread spread = mlc_tally_spread(tally, j);
+    const double size = mlc_rounded_at(tally->zeros, j, spread.origin);
+    for (size_t k = 0; spread.within + spread.between < least && k < tally->classes; k++) {
+        const double gap = tally->weights[k] > 0 ? mlc_tally_mean(tally, k, j, spread.origin) : 0;
+        if (!mlc_is_mere_rounding(fabs(gap) / farthest_gap, size))
+            return true;
+    }
+    return false;
+}
+
+mlc_status mlc_tally_update(mlc_tally *tally, const mlc_fit *fit, mlc_error *error) {
+    const mlc_pipeline *inputs = &fit->learner->inputs;
+    tally->zeros = mlc_pipeline_origins(inputs, fit->arena);
+    if (fit->arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "the classes' statistics");
+    MLC_TRY(add_rows(tally, fit, error));
+    const double least = fit->learner->precision == MLC_FLOAT32 ? faintest_float32 : faintest;
+    for (size_t j = 0; mlc_tally_has_means(tally) && j < tally->columns; j++)
+        if (is_too_faint(tally, j, least))
+            return MLC_FAIL(error, MLC_ERROR_DATA,
+                            "column %zu of x%s varies too little for its variance to be held; add "
+                            "standardize, or change its units",
+                            j, inputs->count ? " after the transforms" : "");
+    return MLC_OK;
 }
 
 void mlc_tally_add(const mlc_tally *tally, const mlc_tally *other) {
@@ -121,7 +155,8 @@ mlc_spread mlc_tally_spread(const mlc_tally *tally, size_t j) {
     }
     self.within /= total;
     self.between /= total;
-    if (mlc_is_mere_rounding(sqrt(self.within + self.between), self.origin))
+    if (mlc_is_mere_rounding(sqrt(self.within + self.between),
+                             mlc_rounded_at(tally->zeros, j, self.origin)))
         self.within = self.between = 0;
     return self;
 }

@@ -18,6 +18,7 @@ typedef struct {
     mlc_tally_kind kind;
     double threshold;
     size_t classes, columns;
+    const double *zeros; /* from mlc_pipeline_origins */
 
     /* Set by mlc_tally_place. The arrays follow one another in this order. */
     size_t stride;
@@ -77,7 +78,8 @@ mlc_status mlc_tally_check(const mlc_tally *tally, mlc_error *error);
 mlc_status mlc_tally_gather(const mlc_tally *tally, const mlc_rows *rows,
                             const mlc_pipeline *inputs, size_t threads, mlc_error *error);
 
-/* Adds a fit's rows to the tally that its learner keeps. Give the kind and the threshold. */
+/* Adds a fit's rows to the tally that its learner keeps. Give the kind and the threshold.
+ * MLC_ERROR_DATA: as above, or a column varies too little for its variance to be held. */
 mlc_status mlc_tally_update(mlc_tally *tally, const mlc_fit *fit, mlc_error *error);
 
 static inline mlc_status mlc_tally_refuse_change(const char *option, mlc_error *error) {

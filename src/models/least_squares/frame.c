@@ -130,11 +130,22 @@ double mlc_frame_rounding(const mlc_frame *frame) {
     return DBL_EPSILON * (32 + (double)frame->size + sums);
 }
 
+double mlc_frame_ones_length(const mlc_frame *frame) {
+    return sqrt(frame->problem->source->total_weight) * frame->root_scale;
+}
+
+double mlc_frame_offset(const mlc_frame *frame, size_t column) {
+    if (column == 0)
+        return 0;
+    return mlc_rounded_at(frame->problem->origins, column - 1, frame->shift[column]) *
+           frame->scale[column];
+}
+
 double mlc_offset_noise(double offset) {
     return 2 * DBL_EPSILON * offset;
 }
 
 double mlc_frame_noise(const mlc_frame *frame, size_t column, double length, double ones_length) {
-    const double offset = fabs(frame->shift[column] * frame->scale[column]) * ones_length;
+    const double offset = mlc_frame_offset(frame, column) * ones_length;
     return mlc_frame_rounding(frame) * length + mlc_offset_noise(offset);
 }

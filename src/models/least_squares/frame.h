@@ -3,8 +3,8 @@
  *     A = sqrt(weight) * [ 1 | x - shift | y - shift ] * scale,
  *
  * whose columns are near 1 in size and nearly centred, whatever the user's units. Scales are powers
- * of two, so they round nothing. A column that cannot matter (a constant one, or the ones without
- * an intercept) has scale 0.
+ * of two, so they round nothing. A column that cannot matter (one that is constant but for
+ * rounding, or the ones without an intercept) has scale 0.
  *
  * A solution v[size] is scaled but not shifted: y scale = v[0] + sum_j x[j] scale[j] v[j]. */
 #pragma once
@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     const mlc_rows *source;
     const mlc_pipeline *inputs;
+    const double *origins;         /* from mlc_pipeline_origins */
     size_t rows, columns, targets; /* none is 0; `columns` are those after the transforms */
     const mlc_criterion *criterion;
     bool intercept;
@@ -103,6 +104,10 @@ mlc_status mlc_frame_survey(mlc_frame *frame, bool sample, mlc_error *error);
 mlc_frame mlc_frame_narrow(const mlc_frame *frame, size_t target, const size_t *chosen, size_t size,
                            mlc_arena *arena);
 
+static inline size_t mlc_frame_whole_place(const mlc_frame *frame, size_t column) {
+    return frame->chosen ? frame->chosen[column] : column;
+}
+
 /* Whether a column has entries in most rows. Shifting it then costs little. Shifting the others can
  * be put off: their means are small beside their spreads, so no digits are lost. */
 static inline bool mlc_frame_is_full(const mlc_frame *frame, size_t column) {
@@ -142,6 +147,11 @@ double mlc_frame_l1(const mlc_frame *frame, size_t column, size_t target);
 
 /* The relative error that rounding can leave in a column of a factorisation. */
 double mlc_frame_rounding(const mlc_frame *frame);
+
+double mlc_frame_ones_length(const mlc_frame *frame);
+
+/* How far from zero a column's data stood when they were rounded, in the units of A. */
+double mlc_frame_offset(const mlc_frame *frame, size_t column);
 
 /* The error in data that were rounded a few times while they stood this far from zero. */
 double mlc_offset_noise(double offset);

@@ -111,12 +111,15 @@ static mlc_status settle(mlc_frame *frame, mlc_summary seen, bool *all_vary, mlc
                             j < frame->size ? "column" : "target",
                             j < frame->size ? j - 1 : frame->first_target + j - frame->size);
         frame->shift[j] = problem->intercept ? seen.mean[j] : 0;
-        *all_vary &= spread > 0;
         if (j >= frame->size) {
+            *all_vary &= spread > 0;
             frame->scale[j] = mlc_scale_for(spread > 0 ? spread : fmax(magnitude, 1));
         } else {
-            frame->scale[j] = spread > 0 ? mlc_scale_for(fmax(spread, ridge)) : 0;
-            frame->constant_columns += spread == 0;
+            const bool is_constant =
+                mlc_is_mere_rounding(spread, mlc_rounded_at(problem->origins, j - 1, magnitude));
+            frame->scale[j] = is_constant ? 0 : mlc_scale_for(fmax(spread, ridge));
+            frame->constant_columns += is_constant;
+            *all_vary &= !is_constant;
         }
     }
     return MLC_OK;

@@ -83,7 +83,7 @@ static mlc_status factor_by_qr(solver *self, mlc_error *error) {
     frame->is_sparse = false;
     MLC_TRY(mlc_frame_survey(frame, false, error));
     memset(self->triangle.data, 0, frame->width * self->triangle.stride * sizeof(double));
-    MLC_TRY(mlc_reduce_by_qr(frame, self->triangle, error));
+    MLC_TRY(mlc_reduce_by_qr(frame, NULL, self->triangle, error));
     assess(self);
     if (!self->rank_in_doubt)
         return MLC_OK;

@@ -4,8 +4,8 @@
 
 #include "base/random.h"
 #include "kernels/gram.h"
-#include "models/least_squares/pass.h"
 #include "models/least_squares/sparse.h"
+#include "models/least_squares/sweep.h"
 
 #include <math.h>
 
@@ -14,7 +14,13 @@ enum { QR_BLOCK_ROWS = 512 };
 /* The processor's prefetcher runs past the end of a buffer, and would steal a neighbour's lines. */
 enum { GAP_BYTES = 8192 };
 
-enum { POWER_STEPS = 4 };
+enum { POWER_STEPS = 4, PROBING_STEPS = 5 };
+
+/* A Gram matrix shows every combination of columns that is this part of its terms. */
+static const double plainly_visible = 1e-5;
+
+/* A diagonal entry that is multiplied by this holds its column out of every solution. */
+static const double pin = 0x1p200;
 
 typedef struct {
     mlc_columns triangle;
@@ -132,8 +138,10 @@ mlc_status mlc_reduce_to_gram(const mlc_frame *frame, const mlc_reweighing *rewe
     return reduce((reduction){.frame = frame, .reweighing = reweighing}, result, error);
 }
 
-mlc_status mlc_reduce_by_qr(const mlc_frame *frame, mlc_columns result, mlc_error *error) {
-    return reduce((reduction){.frame = frame, .by_qr = true}, result, error);
+mlc_status mlc_reduce_by_qr(const mlc_frame *frame, const mlc_reweighing *reweighing,
+                            mlc_columns result, mlc_error *error) {
+    return reduce((reduction){.frame = frame, .by_qr = true, .reweighing = reweighing}, result,
+                  error);
 }
 
 /* ---- Condition ---- */
@@ -175,4 +183,60 @@ double mlc_smallest_singular_value(mlc_columns r, size_t size, const double *len
 
 double mlc_largest_singular_value(mlc_columns r, size_t size, const double *lengths, double *work) {
     return largest_value(r, size, lengths, false, work);
+}
+
+/* ---- What a Gram matrix hides ---- */
+
+/* Refines a random u towards the solution of A u = 0, with residuals from the rows themselves. That
+ * takes away all that the factor can see, and A u is then noise unless something is hidden. */
+static mlc_status probe(bool *hides, const mlc_frame *frame, const mlc_frame *part,
+                        mlc_columns factor, const double *lengths, double *step, mlc_arena *arena,
+                        mlc_error *error) {
+    const mlc_sweep sweep = mlc_sweep_plan(frame, 1, 0, arena);
+    double *u = mlc_take_doubles(arena, frame->size),
+           *slopes = mlc_take_doubles(arena, frame->size);
+    if (arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    mlc_random random = {0};
+    const double ones_length = mlc_frame_ones_length(frame);
+    double noise = 0, squares;
+    for (size_t k = 0; k < part->size; k++) {
+        const size_t j = mlc_frame_whole_place(part, k);
+        u[j] = (mlc_random_uniform(&random) - 0.5) / lengths[k];
+        noise = hypot(noise, u[j] * mlc_frame_noise(frame, j, lengths[k], ones_length));
+    }
+    for (int i = 0; i < PROBING_STEPS; i++) {
+        MLC_TRY(mlc_sweep_slopes(&sweep, MLC_TARGET_OF_ZEROS, u, slopes, &squares, error));
+        if (squares <= noise * noise)
+            return MLC_OK;
+        for (size_t k = 0; k < part->size; k++)
+            step[k] = slopes[mlc_frame_whole_place(part, k)];
+        mlc_cholesky_solve(factor, part->size, step);
+        for (size_t k = 0; k < part->size; k++)
+            u[mlc_frame_whole_place(part, k)] += step[k];
+    }
+    *hides = true;
+    return MLC_OK;
+}
+
+mlc_status mlc_gram_hides(bool *hides, const mlc_frame *frame, const mlc_frame *part,
+                          mlc_columns gram, const bool *is_loose, mlc_error *error) {
+    const size_t size = part->size;
+    size_t loose = 0;
+    for (size_t k = 1; k < size; k++) {
+        *mlc_entry(gram, k, k) *= is_loose[k] ? 1 : pin;
+        loose += is_loose[k];
+    }
+    if (!loose)
+        return MLC_OK;
+    mlc_arena arena = {0};
+    double *lengths = mlc_take_doubles(&arena, size), *work = mlc_take_doubles(&arena, size);
+    mlc_status status = arena.failed ? MLC_NO_ROOM_TO_SOLVE(error) : MLC_OK;
+    for (size_t k = 0; !status && k < size; k++)
+        lengths[k] = sqrt(*mlc_entry(gram, k, k));
+    if (!status && mlc_gram_factor_damped(gram, size, work) &&
+        mlc_smallest_singular_value(gram, size, lengths, work) < plainly_visible)
+        status = probe(hides, frame, part, gram, lengths, work, &arena, error);
+    mlc_arena_free(&arena);
+    return status;
 }

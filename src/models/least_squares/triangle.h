@@ -19,7 +19,15 @@ mlc_status mlc_reduce_to_gram(const mlc_frame *frame, const mlc_reweighing *rewe
 /* R, where A = QR. The survey must have seen all rows, and they are read as dense. A row takes as
  * long as MLC_QR_WORK width^2 multiply-adds. */
 enum { MLC_QR_WORK = 4 };
-mlc_status mlc_reduce_by_qr(const mlc_frame *frame, mlc_columns result, mlc_error *error);
+mlc_status mlc_reduce_by_qr(const mlc_frame *frame, const mlc_reweighing *reweighing,
+                            mlc_columns result, mlc_error *error);
+
+/* A Gram matrix hides the combinations of columns that are shorter than about 1e-7 of their terms.
+ * Sets *hides if one of those is more than noise, so that a fit by that matrix may have missed its
+ * optimum. Only the columns that are is_loose[size] count, and the ones. `gram` is that of `part`,
+ * which is the frame or a narrowed one, and is destroyed. */
+mlc_status mlc_gram_hides(bool *hides, const mlc_frame *frame, const mlc_frame *part,
+                          mlc_columns gram, const bool *is_loose, mlc_error *error);
 
 /* Estimates, from within, of the extreme singular values of the triangle r[size][size] with each
  * column divided by its entry in `lengths`, or as it is for NULL. Overwrites work[size]. */

@@ -133,11 +133,12 @@ static mlc_status factor_gram(solver *self, double *scale, mlc_error *error) {
             common = scale[j];
     if (isinf(common))
         return MLC_OK; /* every column is constant */
+    frame->scale = scale;
     for (size_t j = 1; j < frame->size; j++) {
         scale[j] = scale[j] > 0 ? common : 0;
-        offsets += frame->shift[j] * scale[j] * frame->shift[j] * scale[j];
+        const double offset = mlc_frame_offset(frame, j);
+        offsets += offset * offset;
     }
-    frame->scale = scale;
     self->ridge = sqrt(frame->problem->l2) * frame->root_scale * common;
     MLC_TRY(form_gram(self, error));
 

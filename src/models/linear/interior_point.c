@@ -12,7 +12,7 @@
 #include <float.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = 8192, MOST_STEPS = 500 };
+enum { MOST_COLUMNS = 8192, MOST_SPARSE_FOR_QR = 640, MOST_STEPS = 500 };
 
 /* The multiply-adds that take as long as the formulas for one row. */
 enum { ROW_WORK = 256 };
@@ -27,6 +27,14 @@ static const double small_gap = 1e-11, least_gap = 1e-18, still = 1e-11;
 
 static const double beyond_any_residual = 0x1p40; /* in the frame */
 static const double clear_of_bounds = 1e-6;       /* as a part of the bounds */
+
+static const double damping = 4; /* of QR, in a column's noise */
+
+/* The part of the objective that rounding may blur in a fit that has converged. */
+static const double most_drift = 1e-3;
+
+/* An L1 penalty is firm unless the rows can pull on its column so many times harder. */
+static const double firm = 1e6;
 
 /* Residuals below `faint` in the frame have few digits left. Targets are then clipped at `far`
  * times their usual distance from the middle. */
@@ -44,6 +52,8 @@ typedef struct {
     mlc_sweep sweep;
     tally *tallies; /* [threads] */
     mlc_columns gram;
+    mlc_columns diagonal;    /* [size][size], if steps are solved by QR */
+    double *work;            /* for that */
     double *v, *step, *sums; /* [size], [size] and [2][size] */
 } solver;
 
@@ -62,6 +72,17 @@ static void renew_rows(void *context, size_t part, const mlc_frame_rows *rows, d
     self->tallies[part] = seen;
 }
 
+static void weigh_rows(void *context, size_t part, const mlc_frame_rows *rows, double *weights,
+                       double *y) {
+    const solver *self = context;
+    (void)part;
+    for (size_t i = 0; i < rows->count; i++) {
+        weights[i] =
+            mlc_frame_weight(rows, i) * compliance(&self->course, &self->states[rows->first + i]);
+        y[i] = 0;
+    }
+}
+
 static void predict_rows(void *context, size_t part, const mlc_frame_rows *rows,
                          double values[MLC_MOST_SUMS][MLC_SWEEP_ROWS]) {
     const solver *self = context;
@@ -78,6 +99,22 @@ static void correct_rows(void *context, size_t part, const mlc_frame_rows *rows,
     tally seen = self->tallies[part];
     for (size_t i = 0; i < rows->count; i++)
         correct(&self->course, &self->states[rows->first + i], values[0][i], &seen);
+    self->tallies[part] = seen;
+}
+
+/* Tallies the loss of v itself, and as the gap how far the rows' states have drifted from it. */
+static void measure_rows(void *context, size_t part, const mlc_frame_rows *rows,
+                         double values[MLC_MOST_SUMS][MLC_SWEEP_ROWS]) {
+    const solver *self = context;
+    tally seen = self->tallies[part];
+    for (size_t i = 0; i < rows->count; i++) {
+        const double target = mlc_frame_target(self->frame, rows, i, self->target);
+        const double loss =
+            loss_of(&self->course, within(target, -self->reach, self->reach) - values[0][i]);
+        const double tracked = residual_of(&self->course, &self->states[rows->first + i]);
+        seen.loss += mlc_frame_weight(rows, i) * loss;
+        seen.gap += mlc_frame_weight(rows, i) * fabs(loss - loss_of(&self->course, tracked));
+    }
     self->tallies[part] = seen;
 }
 
@@ -118,11 +155,15 @@ static double *right_side(const solver *self) {
     return mlc_entry(self->gram, 0, self->frame->size);
 }
 
+static void clear(mlc_columns matrix, size_t columns) {
+    memset(matrix.data, 0, columns * matrix.stride * sizeof(double));
+}
+
 /* Sets up the predictor's equations. *loss is that of the data alone. */
 static mlc_status form_equations(solver *self, tally *state, double *loss, mlc_error *error) {
     const size_t size = self->frame->size;
     const course own = penalty_course(self);
-    memset(self->gram.data, 0, (size + 1) * self->gram.stride * sizeof(double));
+    clear(self->gram, size + 1);
     MLC_TRY(mlc_reduce_to_gram(&self->gram_frame, &(mlc_reweighing){renew_rows, self, ROW_WORK},
                                self->gram, error));
     *state = collect(self);
@@ -137,6 +178,29 @@ static mlc_status form_equations(solver *self, tally *state, double *loss, mlc_e
         state->loss += ridge * self->v[j] / 2;
     }
     self->course.has_started = true;
+    return MLC_OK;
+}
+
+/* Replaces the equations' matrix by its Cholesky factor, but finds that from the rows. Damping
+ * keeps the steps short where columns are dependent. */
+static mlc_status factor_by_qr(solver *self, mlc_error *error) {
+    const size_t size = self->frame->size;
+    const course own = penalty_course(self);
+    mlc_frame dense = self->gram_frame;
+    dense.is_sparse = false;
+    memcpy(self->step, right_side(self), size * sizeof(double));
+    clear(self->gram, size + 1);
+    MLC_TRY(mlc_reduce_by_qr(&dense, &(mlc_reweighing){weigh_rows, self, 0}, self->gram, error));
+    memcpy(right_side(self), self->step, size * sizeof(double));
+    clear(self->diagonal, size);
+    for (size_t j = 0; j < size; j++) {
+        const double noise = mlc_frame_noise(
+            self->frame, j, mlc_length(mlc_entry(self->gram, 0, j), j + 1), fabs(*self->gram.data));
+        const double weight =
+            self->l1[j] > 0 ? self->l1[j] * compliance(&own, penalty_row(self, j)) : 0;
+        *mlc_entry(self->diagonal, j, j) = hypot(damping * noise, sqrt(weight));
+    }
+    mlc_qr_append(self->gram, size, self->diagonal, size, self->work);
     return MLC_OK;
 }
 
@@ -196,6 +260,8 @@ static course course_for(const mlc_frame *frame, size_t target) {
     const mlc_loss_settings *settings = (const mlc_loss_settings *)&criterion->settings;
     const char *name = criterion->loss->component.name;
     const double scale = frame->scale[frame->size + target];
+    if (strcmp(name, "mse") == 0)
+        return (course){.low = -beyond_any_residual, .high = beyond_any_residual, .c = 1};
     if (strcmp(name, "huber") == 0) {
         const double delta = fmin(settings->delta * scale, beyond_any_residual);
         return (course){.low = -delta, .high = delta, .c = 1};
@@ -229,18 +295,19 @@ static mlc_status descend(solver *self, mlc_solution *solution, mlc_error *error
         self->l1[j] = mlc_frame_l1(frame, j, self->target) / penalty_course(self).high;
         self->v[j] = 0;
     }
-    double gap, moved = INFINITY;
+    tally state;
+    double loss, gap, moved = INFINITY;
     for (int steps = 0;; steps++, solution->iterations++) {
-        tally state;
-        double loss;
         MLC_TRY(form_equations(self, &state, &loss, error));
         mlc_frame_keep(frame, self->target, self->v, 2 * loss, solution);
         mlc_frame_show(frame, solution);
         gap = relative_gap(&self->course, state);
         if (gap <= least_gap || (gap <= small_gap && moved <= still * mlc_length(self->v, size)) ||
             steps == MOST_STEPS || mlc_frame_is_cancelled(frame) ||
-            !mlc_gram_factor_damped(self->gram, size, self->step))
+            (!self->work && !mlc_gram_factor_damped(self->gram, size, self->step)))
             break;
+        if (self->work)
+            MLC_TRY(factor_by_qr(self, error));
         MLC_TRY(run_predictor(self, state, error));
         MLC_TRY(run_corrector(self, error));
         if (!isfinite(moved = mlc_length(self->step, size)))
@@ -249,7 +316,14 @@ static mlc_status descend(solver *self, mlc_solution *solution, mlc_error *error
     }
     if ((self->has_converged = gap <= small_gap))
         make_zeros_exact(self);
-    mlc_frame_unshift(frame, self->target, self->v, solution->v + self->target * size);
+    if (self->work) { /* the weights may be so large that their rounding shows */
+        MLC_TRY(mlc_sweep_run(&self->sweep, self->v, measure_rows, self, NULL, 0, error));
+        const tally found = collect(self);
+        loss = found.loss;
+        self->has_converged &=
+            found.gap <= most_drift * state.loss + state.weight * loss_of(&self->course, faint);
+    }
+    mlc_frame_keep(frame, self->target, self->v, 2 * loss, solution);
     return MLC_OK;
 }
 
@@ -357,6 +431,32 @@ static mlc_status solve_target(solver *self, mlc_solution *solution, mlc_error *
     return status;
 }
 
+/* Turns to QR if a Gram matrix would hide something from the steps, in columns that no L1 penalty
+ * holds back. No row pulls harder than its bounds, or huber's than its target. */
+static mlc_status choose_factor(solver *self, mlc_solution *solution, mlc_error *error) {
+    const mlc_frame *frame = self->frame;
+    const size_t size = frame->size;
+    bool *is_loose = mlc_take(frame->arena, size, sizeof *is_loose);
+    if (!is_loose)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    MLC_TRY(mlc_reduce_to_gram(&self->gram_frame, NULL, self->gram, error));
+    for (size_t t = 0; t < frame->targets; t++) {
+        const course bounds = course_for(frame, t);
+        const double pull = fmin(bounds.high - bounds.low, bounds.c > 0 ? 1 : INFINITY) *
+                            mlc_frame_ones_length(frame);
+        for (size_t j = 1; j < size; j++)
+            is_loose[j] |=
+                sqrt(*mlc_entry(self->gram, j, j)) * pull >= firm * mlc_frame_l1(frame, j, t);
+    }
+    MLC_TRY(mlc_gram_hides(&solution->gave_up, frame, frame, self->gram, is_loose, error));
+    if (!solution->gave_up || (frame->is_sparse && frame->problem->columns > MOST_SPARSE_FOR_QR))
+        return MLC_OK;
+    solution->gave_up = false;
+    self->diagonal = mlc_take_columns(frame->arena, size, size);
+    self->work = mlc_take_doubles(frame->arena, mlc_qr_work(size));
+    return frame->arena->failed ? MLC_NO_ROOM_TO_SOLVE(error) : MLC_OK;
+}
+
 mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
     const size_t size = frame->size;
     if (frame->problem->columns > MOST_COLUMNS)
@@ -385,6 +485,7 @@ mlc_status mlc_interior_point(mlc_frame *frame, mlc_solution *solution, mlc_erro
         return MLC_NO_ROOM_TO_SOLVE(error);
     own->shift[size] = 0;
     own->scale[size] = 1;
+    MLC_TRY(choose_factor(&self, solution, error));
     solution->most_iterations = 3 * MOST_STEPS;
     for (; self.target < frame->targets && !mlc_frame_is_cancelled(frame); self.target++)
         MLC_TRY(solve_target(&self, solution, error));

@@ -2,7 +2,9 @@
  *
  * With few columns, one pass gives the Gram matrix, and the rest is a small quadratic problem. With
  * many, that is done for a working set alone: the columns whose weights are not zero, and those
- * that most want to join them. A pass then shows whether any others do. */
+ * that most want to join them. A pass then shows whether any others do.
+ *
+ * Few columns that are too nearly dependent for a Gram matrix go to the interior-point method. */
 #include "base/sort.h"
 #include "models/least_squares/sweep.h"
 #include "models/least_squares/triangle.h"
@@ -33,6 +35,9 @@ static const double nearly = 0.95;
 /* The Gram matrix gives the misfit as a difference, which must be this part of its terms. */
 static const double least_visible_misfit = 1e-6;
 
+/* A penalty is firm unless the terms of its column's slope are so many times larger. */
+static const double firm = 1e10;
+
 /* ---- By the Gram matrix ---- */
 
 /* At the optimum, v^T H v = g^T v - sum_j penalty_j |v_j|. NaN if too few digits are left. */
@@ -48,12 +53,23 @@ static double misfit_from_gram(const mlc_frame *frame, mlc_columns gram, size_t 
     return misfit >= least_visible_misfit * reach * reach ? misfit : NAN;
 }
 
-/* Moves v[targets][size] to the optimum, which is shifted. */
-static mlc_status solve_by_gram(const mlc_frame *frame, mlc_arena *arena, mlc_solution *solution,
-                                mlc_error *error) {
+/* The objective is above its minimum by at most the part that slopes err by, beside penalties. */
+static void mark_loose(bool *is_loose, const mlc_quadratic *problem, const double *v) {
+    double reach = 0;
+    for (size_t j = 0; j < problem->size; j++)
+        reach += sqrt(fabs(*mlc_entry(problem->hessian, j, j))) * fabs(v[j]);
+    for (size_t j = 0; j < problem->size; j++)
+        is_loose[j] |=
+            sqrt(fabs(*mlc_entry(problem->hessian, j, j))) * reach > firm * problem->penalties[j];
+}
+
+/* Moves v[targets][size] to the optimum, which is shifted. `frame` is `whole`, or a part of it. */
+static mlc_status solve_by_gram(const mlc_frame *whole, const mlc_frame *frame, mlc_arena *arena,
+                                mlc_solution *solution, mlc_error *error) {
     const size_t size = frame->size;
     const mlc_columns gram = mlc_take_columns(arena, frame->width, frame->width);
     double *penalties = mlc_take_doubles(arena, size), trace = 0;
+    bool *is_loose = mlc_take(arena, size, sizeof *is_loose);
     if (arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
     MLC_TRY(mlc_reduce_to_gram(frame, NULL, gram, error));
@@ -68,12 +84,13 @@ static mlc_status solve_by_gram(const mlc_frame *frame, mlc_arena *arena, mlc_so
         bool converged;
         for (size_t j = 0; j < size; j++)
             penalties[j] = mlc_frame_l1(frame, j, t);
-        MLC_TRY(mlc_quadratic_minimize(&(mlc_quadratic){size, gram, linear, penalties}, v,
-                                       &converged, error));
+        const mlc_quadratic problem = {size, gram, linear, penalties};
+        MLC_TRY(mlc_quadratic_minimize(&problem, v, &converged, error));
+        mark_loose(is_loose, &problem, v);
         solution->misfits[t] = misfit_from_gram(frame, gram, t, v);
         solution->gave_up |= !converged;
     }
-    return MLC_OK;
+    return mlc_gram_hides(&solution->gave_up, whole, frame, gram, is_loose, error);
 }
 
 static mlc_status measure_misfit(const mlc_frame *frame, size_t target, mlc_solution *solution,
@@ -91,10 +108,10 @@ static mlc_status measure_misfit(const mlc_frame *frame, size_t target, mlc_solu
 
 static mlc_status solve_at_once(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
     MLC_TRY(mlc_frame_survey(frame, true, error));
-    mlc_status status = solve_by_gram(frame, frame->arena, solution, error);
+    mlc_status status = solve_by_gram(frame, frame, frame->arena, solution, error);
     if (status == MLC_ERROR_DATA && !frame->saw_all_rows) { /* the sample may have misled */
         MLC_TRY(mlc_frame_survey(frame, false, error));
-        status = solve_by_gram(frame, frame->arena, solution, error);
+        status = solve_by_gram(frame, frame, frame->arena, solution, error);
     }
     for (size_t t = 0; t < frame->targets && !status; t++)
         if (isnan(solution->misfits[t]))
@@ -193,7 +210,7 @@ static mlc_status solve_working_set(solver *self, double tolerance, mlc_arena *a
         MLC_TRY(mlc_descend_coordinates(&narrow, tolerance, sweeps, part.v, converged, error));
     if (!*converged && !mlc_frame_is_cancelled(&narrow) &&
         (!sweeps || narrow.size <= LARGEST_GRAM)) {
-        MLC_TRY(solve_by_gram(&narrow, arena, &part, error));
+        MLC_TRY(solve_by_gram(self->frame, &narrow, arena, &part, error));
         self->is_exact = true;
         *converged = !part.gave_up;
     }
@@ -270,5 +287,6 @@ mlc_status mlc_lasso(mlc_frame *frame, mlc_solution *solution, mlc_error *error)
     const size_t columns = frame->problem->columns;
     const bool at_once =
         columns <= FEW_COLUMNS || (columns <= MANY_COLUMNS && columns <= frame->problem->rows);
-    return (at_once ? solve_at_once : solve_by_working_sets)(frame, solution, error);
+    MLC_TRY((at_once ? solve_at_once : solve_by_working_sets)(frame, solution, error));
+    return at_once && solution->gave_up ? mlc_interior_point(frame, solution, error) : MLC_OK;
 }

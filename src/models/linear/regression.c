@@ -166,6 +166,7 @@ mlc_status mlc_regress(const mlc_fit *fit, mlc_regression_method method, mlc_err
     mlc_onlooker onlooker = {show, &self, false};
     const mlc_regression problem = {.source = fit->rows,
                                     .inputs = &learner->inputs,
+                                    .origins = mlc_pipeline_origins(&learner->inputs, fit->arena),
                                     .rows = fit->rows->count,
                                     .columns = learner->inputs.width,
                                     .targets = mlc_graph_outputs(&learner->graph),
