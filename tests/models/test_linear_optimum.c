@@ -288,6 +288,25 @@ TEST(scalers_do_not_turn_rounding_into_rank) {
     }
 }
 
+/* A repeated row leaves the rows' Gram matrix singular, unless there is a ridge. */
+TEST(wide_and_very_sparse_rows_give_the_fit_of_dense_ones) {
+    const char *const options[] = {"", "l2=1", "l2=1e-3 intercept=false"};
+    for (size_t trial = 0; trial < 12; trial++) {
+        seed_random(trial);
+        sample s = draw_sample(40, 900, 0.01, 0.5);
+        for (size_t i = 1; i < s.rows; i++)
+            s.x[i * s.columns] = 3 + uniform();
+        if (trial % 2)
+            memcpy(s.x, s.x + s.columns, s.columns * sizeof *s.x);
+        s = trial < 6 ? s : weighed(s);
+        const line sparse = fit_line(as_sparse(s), options[trial % 3]);
+        const line dense = fit_line(as_dense(s), options[trial % 3]);
+        all_near(sparse.w, dense.w, s.columns, 1e-12);
+        near(sparse.b, dense.b, 1e-12);
+        near(reported(sparse, "rank"), reported(dense, "rank"), 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(shrinks_orthogonal_columns_one_by_one),
@@ -304,6 +323,7 @@ int main(void) {
         TIDY(a_far_target_that_the_columns_explain_is_no_outlier),
         TIDY(a_fit_on_nearly_dependent_columns_is_optimal_or_says_that_it_is_not),
         TIDY(scalers_do_not_turn_rounding_into_rank),
+        TIDY(wide_and_very_sparse_rows_give_the_fit_of_dense_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

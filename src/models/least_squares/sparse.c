@@ -79,6 +79,28 @@ void mlc_sparse_finish_gram(const mlc_frame *frame, const mlc_sparse_list *list,
     }
 }
 
+void mlc_sparse_row_products(const mlc_frame *frame, const mlc_frame_rows *rows,
+                             const double *roots, mlc_columns square, double *row) {
+    const mlc_sparse x = rows->sparse;
+    const double *scale = frame->scale + 1;
+    for (size_t b = 0; b < rows->count; b++) {
+        const mlc_range own = mlc_sparse_row(&x, mlc_pick(rows->picks, b));
+        for (size_t k = own.begin; k < own.end; k++) {
+            const size_t j = mlc_sparse_column(&x, k);
+            row[j] = mlc_sparse_value(&x, k) * scale[j] * scale[j];
+        }
+        for (size_t a = 0; a <= b; a++) {
+            const mlc_range other = mlc_sparse_row(&x, mlc_pick(rows->picks, a));
+            double sum = 0;
+            for (size_t k = other.begin; k < other.end; k++)
+                sum += mlc_sparse_value(&x, k) * row[mlc_sparse_column(&x, k)];
+            *mlc_entry(square, a, b) = sum * roots[a] * roots[b];
+        }
+        for (size_t k = own.begin; k < own.end; k++)
+            row[mlc_sparse_column(&x, k)] = 0;
+    }
+}
+
 /* sums[at] += (high + low) factor, keeping what is rounded away. */
 static inline void add_product(mlc_pairs sums, size_t at, double high, double low, double factor) {
     const double product = high * factor, rest = fma(high, factor, -product) + low * factor;

@@ -1,4 +1,4 @@
-/* What the direct solver does with a block of rows, for sparse ones. */
+/* What the direct solvers do with a block of rows, for sparse ones. */
 #pragma once
 
 #include "models/least_squares/frame.h"
@@ -30,3 +30,8 @@ void mlc_sparse_subtract_fit(const mlc_frame *frame, const mlc_frame_rows *rows,
                              mlc_pairs r);
 void mlc_sparse_correlate(const mlc_frame *frame, const mlc_frame_rows *rows, mlc_pairs r,
                           mlc_pairs sums);
+
+/* The triangle of square[rows][rows] = the products of these rows of x with one another, scaled but
+ * not shifted, and times their roots. `row` holds zeros[columns] before and after. */
+void mlc_sparse_row_products(const mlc_frame *frame, const mlc_frame_rows *rows,
+                             const double *roots, mlc_columns square, double *row);

@@ -14,6 +14,7 @@
 #include "models/least_squares/pass.h"
 #include "models/least_squares/refine.h"
 #include "models/least_squares/solvers.h"
+#include "models/least_squares/sparse.h"
 #include "models/least_squares/triangle.h"
 
 #include <math.h>
@@ -106,6 +107,16 @@ static mlc_status form_gram(solver *self, mlc_error *error) {
     return MLC_OK;
 }
 
+static mlc_status form_sparse_gram(solver *self, mlc_error *error) {
+    mlc_arena *arena = self->frame.arena;
+    double *row = mlc_take_doubles(arena, self->frame.size);
+    self->cholesky = mlc_take_columns(arena, self->count, self->count);
+    if (arena->failed)
+        return MLC_NO_ROOM_TO_SOLVE(error);
+    mlc_sparse_row_products(&self->frame, &self->rows, self->roots, self->cholesky, row);
+    return MLC_OK;
+}
+
 /* Centres K exactly, as P K P with P = I - q q^T / q^T q for q = roots. That makes q a null vector,
  * so it is given the eigenvalue `typical`. */
 static void centre_gram(const solver *self, double typical) {
@@ -140,7 +151,7 @@ static mlc_status factor_gram(solver *self, double *scale, mlc_error *error) {
         offsets += offset * offset;
     }
     self->ridge = sqrt(frame->problem->l2) * frame->root_scale * common;
-    MLC_TRY(form_gram(self, error));
+    MLC_TRY((frame->is_sparse ? form_sparse_gram : form_gram)(self, error));
 
     const mlc_columns k = self->cholesky;
     for (size_t i = 0; i < self->count; i++)
@@ -153,7 +164,9 @@ static mlc_status factor_gram(solver *self, double *scale, mlc_error *error) {
     if (!mlc_gram_factor(k, self->count, self->count))
         return MLC_OK;
 
-    double *work = self->gram_spaces->panel.data;
+    double *work = mlc_take_doubles(frame->arena, self->count);
+    if (!work)
+        return MLC_NO_ROOM_TO_SOLVE(error);
     const double smallest = mlc_smallest_singular_value(k, self->count, NULL, work);
     const double largest = mlc_largest_singular_value(k, self->count, NULL, work);
     self->largest_value = largest / common;
@@ -306,9 +319,28 @@ static void keep_rows(void *context, size_t part, const mlc_frame_rows *rows) {
     *(mlc_frame_rows *)context = *rows;
 }
 
+/* Makes self->rows all of them, in the form that self->frame asks for. */
+static mlc_status read_rows(solver *self, mlc_error *error) {
+    const mlc_pass pass = mlc_pass_plan(&self->frame, self->count, 0, 0, self->frame.arena);
+    return self->frame.arena->failed ? MLC_NO_ROOM_TO_SOLVE(error)
+                                     : mlc_pass_run(&pass, keep_rows, &self->rows, error);
+}
+
+/* Whether K is best summed from the entries. They cannot be shifted, so no column's mean may be
+ * large beside its range. */
+static bool stays_sparse(const mlc_frame *frame) {
+    const mlc_regression *problem = frame->problem;
+    for (size_t j = 1; j < frame->size; j++)
+        if (fabs(frame->shift[j] * frame->scale[j]) > 2)
+            return false;
+    return frame->is_sparse && !problem->source->stream &&
+           MLC_WORK_PER_ENTRY * frame->all_entries < problem->rows * problem->columns;
+}
+
 mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *error) {
-    frame->is_sparse = false;
     MLC_TRY(mlc_frame_survey(frame, false, error));
+    if ((frame->is_sparse = stays_sparse(frame)))
+        memset(frame->shift, 0, frame->size * sizeof(double));
     const mlc_regression *problem = frame->problem;
     const size_t rows = problem->rows;
     solver self = {.frame = *frame,
@@ -316,11 +348,10 @@ mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *e
                    .roots = mlc_take_doubles(frame->arena, rows),
                    .drift = mlc_take_doubles(frame->arena, rows),
                    .solution = solution};
-    const mlc_pass pass = mlc_pass_plan(frame, rows, 0, 0, frame->arena);
     double *shared_scale = mlc_take_copy(frame->arena, frame->scale, frame->width, sizeof(double));
     if (frame->arena->failed)
         return MLC_NO_ROOM_TO_SOLVE(error);
-    MLC_TRY(mlc_pass_run(&pass, keep_rows, &self.rows, error));
+    MLC_TRY(read_rows(&self, error));
     mlc_frame_roots(&self.rows, self.roots);
     self.total_weight = mlc_dot(self.roots, self.roots, rows);
 
@@ -330,6 +361,9 @@ mlc_status mlc_solve_wide(mlc_frame *frame, mlc_solution *solution, mlc_error *e
         solution->rank = rows - problem->intercept;
     } else {
         self.frame = *frame;
+        self.frame.is_sparse = false;
+        if (frame->is_sparse)
+            MLC_TRY(read_rows(&self, error));
         MLC_TRY(factor_by_qr(&self, error));
         solution->rank = self.basis.rank - 1;
     }
