@@ -37,7 +37,7 @@ mlc_status mlc_pipeline_check(const mlc_pipeline *pipeline, const mlc_rows *rows
                               size_t threads, mlc_error *error);
 
 /* The means, and after them the deviations, of the columns that come out of a learnt pipeline. A
- * constant column has deviation 1. */
+ * constant column has deviation 0. */
 mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const mlc_rows *rows,
                                mlc_half which, size_t threads, mlc_arena *arena, mlc_error *error);
 

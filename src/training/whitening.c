@@ -42,7 +42,7 @@ static double count_rows(tally *columns, const mlc_rows *rows) {
     return total;
 }
 
-/* As mlc_pipeline_survey, at a cost that follows the stored values; a constant has deviation 0. */
+/* As mlc_pipeline_survey, at a cost that follows the stored values. */
 static mlc_status survey_sparse(double **statistics, const mlc_fit *fit, mlc_error *error) {
     const size_t width = fit->learner->inputs.width;
     double *means = *statistics = mlc_take_doubles(fit->arena, 2 * width);
@@ -73,14 +73,19 @@ mlc_status mlc_whitening_learn(mlc_whitening *whitening, const mlc_fit *fit, mlc
                 ? survey_sparse(&mean, fit, error)
                 : mlc_pipeline_survey(&mean, *inputs, fit->rows, MLC_X,
                                       (size_t)fit->training->threads, fit->arena, error));
+    const double *origins = mlc_pipeline_origins(inputs, fit->arena);
+    if (fit->arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "the columns' means");
     *whitening = (mlc_whitening){inputs->width, mean, mean + inputs->width};
     for (size_t j = 0; j < inputs->width; j++) {
+        const double size = mlc_rounded_at(origins, j, mean[j]);
         double spread = whitening->scale[j];
         if (!fit->training->intercept) { /* nothing can absorb the mean */
             spread = hypot(spread, mean[j]);
             mean[j] = 0;
         }
-        whitening->scale[j] = spread > 0 ? 1 / hypot(spread, penalty_root) : 0;
+        whitening->scale[j] =
+            mlc_is_mere_rounding(spread, size) ? 0 : 1 / hypot(spread, penalty_root);
     }
     return MLC_OK;
 }

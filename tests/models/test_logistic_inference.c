@@ -107,8 +107,24 @@ TEST(only_a_unique_unpenalised_optimum_has_errors) {
     check_no_errors(model);
 }
 
+TEST(a_column_that_is_constant_but_for_rounding_gets_no_weight) {
+    enum { ROWS = 200 };
+    double *x = normals(2 * ROWS), *y = normals(ROWS);
+    for (size_t i = 0; i < ROWS; i++) {
+        y[i] = y[i] + x[2 * i] > 0;
+        x[2 * i + 1] = 1 + 0x1p-52 * (double)between(0, 2);
+    }
+    const mlc_array labels = mlc_vector_f64(y, ROWS);
+    const mlc_dataset *dense = dataset_of(mlc_matrix_f64(x, ROWS, 2), labels);
+    near(tensor_of(fitted_to(dense, "logistic", "l2=0", ""), "weights")[1], 0, 0);
+    near(tensor_of(fitted_to(dense, "logistic", "l2=0", "standardize"), "weights")[1], 0, 0);
+    near(tensor_of(fitted_to(sparse_of(x, ROWS, 2, labels), "logistic", "l2=0", ""), "weights")[1],
+         0, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TIDY(a_column_that_is_constant_but_for_rounding_gets_no_weight),
         TIDY(a_log_odds_ratio_has_woolfs_error),
         TIDY(several_classes_have_the_errors_of_their_contrasts),
         TIDY(an_empty_cell_is_separation),

@@ -4,11 +4,12 @@
 
 enum { CENTRE, SPREAD };
 
+/* A constant column keeps the spread that it had. */
 static void keep(mlc_transform *step, const double *centres, const double *spreads) {
     for (size_t j = 0; j < step->columns; j++) {
-        const bool is_constant = mlc_is_mere_rounding(spreads[j], centres[j]);
         step->tensors[CENTRE].values[j] = centres[j];
-        step->tensors[SPREAD].values[j] = is_constant ? 1 : spreads[j];
+        if (!mlc_is_mere_rounding(spreads[j], centres[j]))
+            step->tensors[SPREAD].values[j] = spreads[j];
     }
 }
 
