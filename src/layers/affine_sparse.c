@@ -4,6 +4,9 @@
 /* Vectors of outputs that are kept in registers. */
 enum { STRIP = 4 };
 
+/* Rows in order are fetched this far ahead, so that the next block can be checked in cache. */
+enum { ENTRIES_AHEAD = 2048 };
+
 VEC_INLINE real value_at(mlc_sparse x, size_t place) {
     return (real)mlc_sparse_value(&x, place);
 }
@@ -73,9 +76,14 @@ VEC_INLINE void multiply_rows(const mlc_sparse_product *job, mlc_type type, bool
     const mlc_sparse_product own = *job;
     mlc_sparse x = *own.x;
     x.type = type, x.indices_are_long = indices_are_long;
-    for (size_t i = 0; i < own.picks.count; i++)
-        multiply_row(block_at(own.y, i, 0), own.scale, x,
-                     mlc_sparse_row(&x, mlc_pick(own.picks, i)), own.w, own.width, own.is_backward);
+    for (size_t i = 0; i < own.picks.count; i++) {
+        const mlc_range entries = mlc_sparse_row(&x, mlc_pick(own.picks, i));
+        if (!own.picks.index && entries.end + ENTRIES_AHEAD <= x.size)
+            mlc_sparse_prefetch(
+                &x, (mlc_range){entries.begin + ENTRIES_AHEAD, entries.end + ENTRIES_AHEAD});
+        multiply_row(block_at(own.y, i, 0), own.scale, x, entries, own.w, own.width,
+                     own.is_backward);
+    }
 }
 
 /* The usual types get loops of their own. */
