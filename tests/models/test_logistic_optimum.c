@@ -235,6 +235,9 @@ TEST(a_far_outlier_that_is_right_changes_nothing) {
         const mlc_model *model = solved(&self, rows_of(&self, sparse), "");
         all_near(tensor_of(model, "weights"), w, 3, 1e-7);
         assert_false(mlc_model_report_number(model, "separated") == 1);
+        const mlc_dataset *stream =
+            stream_of(rows_of(&self, sparse), trial % 4 ? self.rows / 3 : 199);
+        all_near(tensor_of(solved(&self, stream, ""), "weights"), w, 3, 1e-7);
     }
 }
 

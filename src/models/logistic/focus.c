@@ -16,10 +16,10 @@ static const double close_gap = 1e-6;
 
 /* Whether some of a few dense rows differ in a column, but by less than `close_gap` deviations. */
 static bool has_close_values(const mlc_logistic *problem, mlc_arena *arena) {
-    const mlc_rows *rows = problem->fit->rows;
-    const size_t count = mlc_min(rows->count, PROBED_ROWS);
-    if (problem->is_sparse)
+    mlc_rows *rows = NULL;
+    if (problem->is_sparse || !mlc_rows_next(problem->fit->rows, &rows))
         return false;
+    const size_t count = mlc_min(rows->count, PROBED_ROWS);
     mlc_reader reader = mlc_reader_plan(&problem->fit->learner->inputs, count, MLC_FLOAT64, arena);
     if (arena->failed)
         return false;
@@ -34,21 +34,20 @@ static bool has_close_values(const mlc_logistic *problem, mlc_arena *arena) {
     return is_close;
 }
 
-/* No rows if none or all are in doubt. */
+/* Of one chunk. No rows if all of the fit's are in doubt. */
 static mlc_rows rows_in_doubt(const mlc_logistic *problem, mlc_passes *passes, const double *v,
-                              mlc_arena *arena) {
-    const mlc_rows *all = problem->fit->rows;
+                              const mlc_rows *all, mlc_arena *arena) {
     double *errors = mlc_take_doubles(arena, all->count);
     mlc_rows rows = *all;
     rows.index = mlc_take(arena, all->count, sizeof *rows.index);
     rows.count = 0;
     if (arena->failed)
         return rows;
-    mlc_passes_errors(passes, v, errors);
+    mlc_passes_errors(passes, v, all, errors);
     for (size_t i = 0; i < all->count; i++)
         if (errors[i] > sure)
             rows.index[rows.count++] = mlc_rows_at(all, i);
-    rows.count = rows.count < all->count ? rows.count : 0;
+    rows.count = rows.count < problem->fit->rows->count ? rows.count : 0;
     mlc_rows_weigh(&rows);
     return rows;
 }
@@ -74,20 +73,61 @@ static bool adopt(const mlc_logistic *problem, const mlc_whitening *focused, dou
     return has_changed;
 }
 
-mlc_status mlc_logistic_focus(bool *has_changed, const mlc_logistic *problem, mlc_passes *passes,
-                              double *v, bool is_suspect, mlc_error *error) {
+/* Widens `focused` until one unit to either side of each mean covers the same of `other`. */
+static void cover(const mlc_whitening *focused, const mlc_whitening *other, bool is_first) {
+    for (size_t j = 0; j < focused->width; j++) {
+        const double own = focused->scale[j] > 0 ? 1 / focused->scale[j] : 0;
+        const double reach = other->scale[j] > 0 ? 1 / other->scale[j] : 0;
+        const double gap = focused->mean[j] - other->mean[j];
+        const double low = is_first ? -reach : fmin(-reach, gap - own);
+        const double high = is_first ? reach : fmax(reach, gap + own);
+        focused->mean[j] = other->mean[j] + (low + high) / 2;
+        focused->scale[j] = high > low ? 2 / (high - low) : 0;
+    }
+}
+
+/* *count is of the rows in doubt so far. */
+static mlc_status focus_on(const mlc_whitening *focused, size_t *count, const mlc_logistic *problem,
+                           mlc_passes *passes, const double *v, const mlc_rows *chunk,
+                           mlc_error *error) {
     mlc_arena arena = {0};
-    mlc_rows rows = is_suspect || has_close_values(problem, &arena)
-                        ? rows_in_doubt(problem, passes, v, &arena)
-                        : (mlc_rows){0};
+    mlc_rows rows = rows_in_doubt(problem, passes, v, chunk, &arena);
     mlc_fit fit = *problem->fit;
     fit.rows = &rows;
     fit.arena = &arena;
-    mlc_whitening focused = {0};
+    mlc_whitening own = {0};
     const mlc_status status = arena.failed ? MLC_OUT_OF_MEMORY(error, "the rows' errors")
-                              : rows.count ? mlc_whitening_learn(&focused, &fit, error)
+                              : rows.count ? mlc_whitening_learn(&own, &fit, error)
                                            : MLC_OK;
-    *has_changed = !status && adopt(problem, &focused, v);
+    if (!status && own.width)
+        cover(focused, &own, *count == 0);
+    *count += rows.count;
+    mlc_arena_free(&arena);
+    return status;
+}
+
+static mlc_status focus(bool *has_changed, const mlc_logistic *problem, mlc_passes *passes,
+                        double *v, mlc_arena *arena, mlc_error *error) {
+    const size_t width = problem->fit->learner->inputs.width;
+    const mlc_whitening focused = {width, mlc_take_doubles(arena, width),
+                                   mlc_take_doubles(arena, width)};
+    if (arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "the columns' means");
+    size_t count = 0;
+    for (mlc_rows *chunk = NULL; mlc_rows_next(problem->fit->rows, &chunk);)
+        MLC_TRY(focus_on(&focused, &count, problem, passes, v, chunk, error));
+    MLC_TRY(mlc_rows_status(problem->fit->rows, error));
+    *has_changed = adopt(problem, &focused, v);
+    return MLC_OK;
+}
+
+mlc_status mlc_logistic_focus(bool *has_changed, const mlc_logistic *problem, mlc_passes *passes,
+                              double *v, bool is_suspect, mlc_error *error) {
+    mlc_arena arena = {0};
+    *has_changed = false;
+    const bool is_wanted = is_suspect || has_close_values(problem, &arena) || arena.failed;
+    const mlc_status status =
+        is_wanted ? focus(has_changed, problem, passes, v, &arena, error) : MLC_OK;
     mlc_arena_free(&arena);
     return status;
 }

@@ -277,12 +277,12 @@ static void map_all(const mlc_passes *self, mlc_mapping mapping, double *values)
                    values + problem->width * self->stride + k);
 }
 
-static void run(mlc_passes *self, const double *v) {
+static void run(mlc_passes *self, const double *v, const mlc_rows *rows) {
     const mlc_logistic *problem = self->problem;
     restride(self->weights, self->stride, v, problem->outputs, problem->size, problem->outputs);
     map_all(self, MLC_UNWHITEN, self->weights);
     const size_t most = self->hessian ? mlc_hessian_threads(self->hessian) : self->threads;
-    for (mlc_rows *chunk = NULL; mlc_rows_next(problem->fit->rows, &chunk);) {
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
         self->chunk = chunk;
         mlc_parallel(threads_for(self, chunk->count, most), visit_part, self);
     }
@@ -301,7 +301,7 @@ double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient
         memset(passes->lanes[t]->gradient, 0, length * sizeof(double));
     }
     passes->hessian = hessian;
-    run(passes, v);
+    run(passes, v, problem->fit->rows);
 
     lane *sum = passes->lanes[0];
     for (size_t t = 1; t < passes->threads; t++) {
@@ -320,16 +320,16 @@ double mlc_passes_reach(mlc_passes *passes, const double *v) {
     for (size_t t = 0; t < passes->threads; t++)
         passes->lanes[t]->reach = 0;
     passes->wants_reach = true;
-    run(passes, v);
+    run(passes, v, passes->problem->fit->rows);
     double reach = 0;
     for (size_t t = 0; t < passes->threads; t++)
         reach = fmax(reach, passes->lanes[t]->reach);
     return reach;
 }
 
-void mlc_passes_errors(mlc_passes *passes, const double *v, double *errors) {
+void mlc_passes_errors(mlc_passes *passes, const double *v, const mlc_rows *chunk, double *errors) {
     passes->errors = errors;
-    run(passes, v);
+    run(passes, v, chunk);
 }
 
 /* ---- Planning ---- */

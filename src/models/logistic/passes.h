@@ -22,5 +22,5 @@ double mlc_passes_evaluate(mlc_passes *passes, const double *v, double *gradient
 /* The largest magnitude of any row's scores at v. */
 double mlc_passes_reach(mlc_passes *passes, const double *v);
 
-/* Raises errors[count] to each row's largest |probability - target| at v. Not for streams. */
-void mlc_passes_errors(mlc_passes *passes, const double *v, double *errors);
+/* Raises errors[chunk->count] to each row's largest |probability - target| at v. */
+void mlc_passes_errors(mlc_passes *passes, const double *v, const mlc_rows *chunk, double *errors);

@@ -323,9 +323,8 @@ static mlc_status reconsider(solver *self, bool *goes_on, double *v) {
     if (self->minimum.stop != MLC_STOP_CONVERGED || fit->training->tolerance != MLC_WORD ||
         self->monitor.progress.epoch >= self->monitor.progress.epochs)
         return MLC_OK;
-    if (!fit->rows->stream)
-        MLC_TRY(mlc_logistic_focus(goes_on, self->problem, self->passes, v,
-                                   self->is_suspect || has_stalled, self->error));
+    MLC_TRY(mlc_logistic_focus(goes_on, self->problem, self->passes, v,
+                               self->is_suspect || has_stalled, self->error));
     if (*goes_on && self->dual) {
         mlc_dual_read(self->dual);
         self->is_fresh = self->is_dual_ready = mlc_dual_update(self->dual, v);
