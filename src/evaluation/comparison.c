@@ -90,7 +90,7 @@ static const double *read_column(double *room, const mlc_array *array, mlc_picks
     return room;
 }
 
-static void drop_absent_rows(mlc_pairs *batch, struct mlc_pairs_room *room) {
+static void drop_absent_rows(mlc_compared_rows *batch, struct mlc_pairs_room *room) {
     size_t kept = 0;
     for (size_t i = 0; i < batch->count; i++) {
         const double weight = batch->weights[i];
@@ -99,13 +99,14 @@ static void drop_absent_rows(mlc_pairs *batch, struct mlc_pairs_room *room) {
             room->index[side][kept] = mlc_pick(batch->picks[side], i);
         kept += weight != 0;
     }
-    *batch = (mlc_pairs){kept,
-                         {{room->index[MLC_TRUTH], 0, kept}, {room->index[MLC_PREDICTED], 0, kept}},
-                         room->weights,
-                         0};
+    *batch = (mlc_compared_rows){
+        kept,
+        {{room->index[MLC_TRUTH], 0, kept}, {room->index[MLC_PREDICTED], 0, kept}},
+        room->weights,
+        0};
 }
 
-static void weigh(mlc_pairs *batch, const mlc_array *weights, struct mlc_pairs_room *room) {
+static void weigh(mlc_compared_rows *batch, const mlc_array *weights, struct mlc_pairs_room *room) {
     batch->weights = read_column(room->weights, weights, batch->picks[MLC_TRUTH], 0);
     /* The top bit is set by a sign, or by the borrow from a zero. */
     const uint64_t *bits = (const uint64_t *)batch->weights;
@@ -117,7 +118,7 @@ static void weigh(mlc_pairs *batch, const mlc_array *weights, struct mlc_pairs_r
     batch->weight = mlc_loops_for(MLC_FLOAT64)->sum_magnitudes(batch->weights, batch->count);
 }
 
-bool mlc_comparison_next(mlc_comparison *self, const mlc_pairs **batch) {
+bool mlc_comparison_next(mlc_comparison *self, const mlc_compared_rows **batch) {
     const mlc_dataset *data = self->data;
     if (!*batch) {
         self->next = 0;
@@ -127,10 +128,10 @@ bool mlc_comparison_next(mlc_comparison *self, const mlc_pairs **batch) {
     while (self->next < data->count) {
         const size_t first = self->next, count = mlc_min(self->batch_rows, data->count - first);
         self->next += count;
-        self->batch = (mlc_pairs){count,
-                                  {{data->index, first, count}, {NULL, first, count}},
-                                  self->room->weights,
-                                  (double)count};
+        self->batch = (mlc_compared_rows){count,
+                                          {{data->index, first, count}, {NULL, first, count}},
+                                          self->room->weights,
+                                          (double)count};
         if (data->weights.data)
             weigh(&self->batch, &data->weights, self->room);
         mlc_total_add(&self->weight, self->batch.weight);
@@ -147,7 +148,7 @@ mlc_status mlc_comparison_status(mlc_comparison *self, mlc_error *error) {
     return mlc_rows_check_weight(&rows, error);
 }
 
-double mlc_pairs_sum(const mlc_pairs *batch, const double *terms) {
+double mlc_pairs_sum(const mlc_compared_rows *batch, const double *terms) {
     return mlc_loops_for(MLC_FLOAT64)->dot(batch->weights, terms, 1, batch->count);
 }
 
@@ -256,7 +257,7 @@ mlc_status mlc_comparison_list_classes(mlc_comparison *self, mlc_pair_side last,
     if (self->listed)
         return MLC_OK;
     const uint32_t *places;
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(self, &batch);)
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(self, &batch);)
         for (mlc_pair_side side = MLC_TRUTH; side <= last; side++)
             MLC_TRY(mlc_pairs_classes(&places, self, side, error));
     mlc_label_table *table = &self->classes;

@@ -1,6 +1,6 @@
 /* Predictions beside the truth, read in batches of the rows that have weight:
  *
- *     for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) { ... }
+ *     for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) { ... }
  *     MLC_TRY(mlc_comparison_status(comparison, error));
  *
  * A batch's columns come as doubles or as labels, whatever the arrays' types and strides. */
@@ -33,7 +33,7 @@ typedef struct {
     mlc_picks picks[MLC_SIDES];
     const double *weights; /* [count], all positive */
     double weight;         /* their sum */
-} mlc_pairs;
+} mlc_compared_rows;
 
 typedef struct {
     const mlc_dataset *data;
@@ -49,7 +49,7 @@ typedef struct {
     /* The pass under way. */
     size_t next;
     mlc_total weight; /* so far; NaN after a weight that cannot be used */
-    mlc_pairs batch;
+    mlc_compared_rows batch;
     struct mlc_pairs_room *room;
 } mlc_comparison;
 
@@ -62,7 +62,7 @@ mlc_status mlc_comparison_open(mlc_comparison *self, const mlc_dataset *data,
 mlc_status mlc_comparison_check_columns(const mlc_comparison *self, mlc_error *error);
 
 /* Moves *batch on, from NULL to the first. A batch has at least one row. */
-bool mlc_comparison_next(mlc_comparison *self, const mlc_pairs **batch);
+bool mlc_comparison_next(mlc_comparison *self, const mlc_compared_rows **batch);
 
 /* Fails if the last pass met a bad weight, or no row. */
 mlc_status mlc_comparison_status(mlc_comparison *self, mlc_error *error);
@@ -90,7 +90,7 @@ mlc_status mlc_pairs_refuse(const mlc_comparison *self, mlc_pair_side side, size
 mlc_status mlc_comparison_list_classes(mlc_comparison *self, mlc_pair_side last, mlc_error *error);
 
 /* The sum of weights[i] * terms[i] over a batch. */
-double mlc_pairs_sum(const mlc_pairs *batch, const double *terms);
+double mlc_pairs_sum(const mlc_compared_rows *batch, const double *terms);
 
 /* After a pass, the weighted mean of terms whose weighted sum is `total`. */
 static inline double mlc_comparison_mean(const mlc_comparison *comparison, mlc_total total) {

@@ -99,7 +99,7 @@ mlc_status mlc_metric(double *value, const char *metric, const mlc_array *truth,
 /* cells: [listed][listed] */
 static mlc_status count_pairs(double *cells, mlc_comparison *comparison, mlc_error *error) {
     const size_t classes = comparison->listed;
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         const uint32_t *truth, *predicted;
         MLC_TRY(mlc_pairs_classes(&truth, comparison, MLC_TRUTH, error));
         MLC_TRY(mlc_pairs_classes(&predicted, comparison, MLC_PREDICTED, error));

@@ -42,7 +42,7 @@ static mlc_status accuracy(double *value, const void *raw, mlc_comparison *compa
     (void)raw;
     MLC_TRY(mlc_comparison_check_columns(comparison, error));
     mlc_total total = {0};
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         const size_t count = batch->count;
         uint64_t differing[MLC_BATCH] = {0};
         for (size_t j = 0; j < comparison->targets; j++) {
@@ -66,7 +66,7 @@ typedef struct {
 } tally;
 
 static mlc_status tally_classes(tally *tallies, mlc_comparison *comparison, mlc_error *error) {
-    const mlc_pairs *batch = &comparison->batch;
+    const mlc_compared_rows *batch = &comparison->batch;
     const uint32_t *truth, *predicted;
     MLC_TRY(mlc_pairs_classes(&truth, comparison, MLC_TRUTH, error));
     MLC_TRY(mlc_pairs_classes(&predicted, comparison, MLC_PREDICTED, error));
@@ -80,7 +80,7 @@ static mlc_status tally_classes(tally *tallies, mlc_comparison *comparison, mlc_
 }
 
 static mlc_status tally_answers(tally *tallies, mlc_comparison *comparison, mlc_error *error) {
-    const mlc_pairs *batch = &comparison->batch;
+    const mlc_compared_rows *batch = &comparison->batch;
     for (size_t j = 0; j < comparison->targets; j++) {
         const int64_t *labels[MLC_SIDES];
         MLC_TRY(read_labels(labels, comparison, j, error));
@@ -173,7 +173,7 @@ static mlc_status retrieval(double *value, double share, const settings *chosen,
                  are_answers ? comparison->targets : comparison->classes.capacity, sizeof *tallies);
     if (!tallies)
         return MLC_OUT_OF_MEMORY(error, "the metric");
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);)
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);)
         MLC_TRY((are_answers ? tally_answers : tally_classes)(tallies, comparison, error));
     MLC_TRY(mlc_comparison_status(comparison, error));
 

@@ -60,7 +60,7 @@ static mlc_status log_loss(double *value, const void *settings, mlc_comparison *
     const double least =
         comparison->sides[MLC_PREDICTED].type == MLC_F32 ? FLT_EPSILON : DBL_EPSILON;
     mlc_total total = {0};
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         double terms[MLC_BATCH] = {0};
         MLC_TRY(read_chances(terms, comparison, error));
         for (size_t i = 0; i < batch->count; i++)
@@ -104,7 +104,7 @@ static mlc_status collect(ranking *rows, mlc_comparison *comparison, size_t ques
     const size_t column = comparison->columns == 1 ? 0 : question;
     const double sign = comparison->columns == 1 && question == 0 ? -1 : 1;
     size_t no = 0, yes = 0;
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         bool answers[MLC_BATCH] = {0};
         MLC_TRY(read_answers(answers, comparison, question, error));
         MLC_TRY(mlc_pairs_check_finite(comparison, MLC_PREDICTED, column, error));
@@ -157,7 +157,7 @@ static double area_of(const ranking *rows) {
 /* Checks the true labels, and adds those that were not listed to the classes. */
 static mlc_status find_strangers(mlc_comparison *comparison, mlc_error *error) {
     const uint32_t *places;
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);)
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);)
         MLC_TRY(mlc_pairs_classes(&places, comparison, MLC_TRUTH, error));
     return MLC_OK;
 }

@@ -47,7 +47,7 @@ static mlc_status explain_overflow(const mlc_comparison *comparison, size_t colu
 
 /* Adds the batch to the sums of `width` targets. Spreads are merged by Chan's formula. */
 static mlc_status add_batch(const summing *self, size_t first, mlc_error *error) {
-    const mlc_pairs *batch = &self->comparison->batch;
+    const mlc_compared_rows *batch = &self->comparison->batch;
     const mlc_error_block block = {.form = self->form,
                                    .truth = read_block(self, MLC_TRUTH, first),
                                    .predicted = read_block(self, MLC_PREDICTED, first),
@@ -93,7 +93,7 @@ static mlc_status add_up(sums **targets, mlc_comparison *comparison, mlc_error_f
     self.targets = *targets = mlc_take(arena, count, sizeof *self.targets);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the metric");
-    for (const mlc_pairs *batch = NULL; mlc_comparison_next(comparison, &batch);) {
+    for (const mlc_compared_rows *batch = NULL; mlc_comparison_next(comparison, &batch);) {
         for (size_t first = 0; first < count; first += width)
             MLC_TRY(add_batch(&self, first, error));
         self.weight += batch->weight;

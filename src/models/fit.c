@@ -107,6 +107,7 @@ static mlc_status train(const mlc_kind *kind, const mlc_fit *fit, mlc_error *err
 static mlc_status try_out(mlc_model *model, mlc_attempt *attempt, mlc_error *error) {
     mlc_learner *old = model->learner;
     mlc_report old_report = model->report;
+    const mlc_own_loop old_loop = model->loop;
     model->learner = attempt->fit.learner;
     model->report = (mlc_report){0};
     model->loop.can_go_backward = false;
@@ -121,6 +122,8 @@ static mlc_status try_out(mlc_model *model, mlc_attempt *attempt, mlc_error *err
     mlc_report_free(stands ? &old_report : &model->report);
     if (!stands) {
         model->report = old_report;
+        if (attempt->fresh)
+            model->loop = old_loop;
     } else if (attempt->fresh) {
         mlc_model_adopt(model, attempt->fresh);
         attempt->fresh = NULL;

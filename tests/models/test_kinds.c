@@ -189,6 +189,22 @@ TEST(each_classifier_refuses_one_class_and_keeps_any_labels) {
     for_each_kind(refuse_one_class);
 }
 
+/* The normal equation meets the bad value only once the new learner is on trial. */
+TEST(a_failed_fit_keeps_the_gradient_that_waits) {
+    double *x = normals(ROWS), result = 0, gradient = 0;
+    const mlc_dataset *data =
+        dataset_of(mlc_vector_f64(x, ROWS), mlc_vector_f64(normals(ROWS), ROWS));
+    mlc_model *model = fitted_to(data, "linear", "", "");
+    const mlc_array row = mlc_vector_f64(&(double){3}, 1), output = mlc_vector_f64(&result, 1);
+    const mlc_array slope = mlc_vector_f64(&(double){2}, 1), got = mlc_vector_f64(&gradient, 1);
+    ok(mlc_model_forward(model, &row, 0, &output, &fault));
+    ok(mlc_model_backward(model, &slope, NULL, &fault));
+    x[5] = NAN;
+    fails(mlc_model_fit(model, data, NULL, &fault), MLC_ERROR_DATA, "row 5");
+    ok(mlc_model_get_gradient(model, "weights", &got, &fault));
+    near(gradient, 6, 0);
+}
+
 TEST(a_null_model_is_refused_by_every_verb) {
     mlc_model *none;
     char *text;
@@ -241,6 +257,7 @@ int main(void) {
         TIDY(each_kind_refuses_misuse),
         TIDY(each_kind_gives_row_losses_that_flag_an_anomaly_and_average_to_its_loss),
         TIDY(each_classifier_refuses_one_class_and_keeps_any_labels),
+        TIDY(a_failed_fit_keeps_the_gradient_that_waits),
         TIDY(a_null_model_is_refused_by_every_verb),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
