@@ -61,6 +61,14 @@ MLC_API mlc_status mlc_dataset_set_groups(mlc_dataset *dataset, const mlc_array 
 MLC_API mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,
                                            mlc_error *error);
 
+/* Names, which are copied, and must be distinct UTF-8 texts (else MLC_ERROR_DATA). A model keeps
+ * those that it is fitted with, and refuses rows that are named otherwise. There is one for each
+ * value in a row; and the class with the label i, from 0 to count - 1, is called names[i]. */
+MLC_API mlc_status mlc_dataset_set_column_names(mlc_dataset *dataset, const char *const *names,
+                                                int64_t count, mlc_error *error);
+MLC_API mlc_status mlc_dataset_set_class_names(mlc_dataset *dataset, const char *const *names,
+                                               int64_t count, mlc_error *error);
+
 /* ---- Asking ---- */
 
 /* The rows, and the values in each. Both are 0 for a stream. */

@@ -5,12 +5,14 @@
 #include <mlcore/array.h>
 #include <mlcore/dataset.h>
 #include <mlcore/error.h>
+#include <mlcore/file.h>
 #include <mlcore/idx.h>
 #include <mlcore/library.h>
 #include <mlcore/libsvm.h>
 #include <mlcore/metrics.h>
 #include <mlcore/model.h>
 #include <mlcore/optimizer.h>
+#include <mlcore/predictor.h>
 #include <mlcore/selection.h>
 #include <mlcore/transform.h>
 #include <mlcore/windows.h>

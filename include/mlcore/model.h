@@ -50,6 +50,13 @@ MLC_API mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t
  * any, fix the outputs and the classes. Errors are those of mlc_model_fit. */
 MLC_API mlc_status mlc_model_build_for(mlc_model *model, const mlc_dataset *rows, mlc_error *error);
 
+/* "kind", "options" (as text) and "steps" (each with "type", "name" and "options"). With weights
+ * also "shape" (of a row), "precision", "loss", "outputs", "predicts" ("labels", "answers" or
+ * "quantities"), "classes", "class_names" and "column_names". The caller frees *json with mlc_free.
+ */
+MLC_API mlc_status mlc_model_description_json(const mlc_model *model, char **json,
+                                              mlc_error *error);
+
 /* ---- Fitting --------------------------------------------------------------------------------- */
 
 /* What a callback sees. Owned by the library; later versions may add members at the end. */
@@ -116,6 +123,10 @@ MLC_API int64_t mlc_model_outputs(const mlc_model *model);
 /* The number of classes, or 0. *labels, if wanted, points at them in ascending order, until the
  * model is next changed. */
 MLC_API int64_t mlc_model_classes(const mlc_model *model, const int64_t **labels);
+
+/* The names that the training rows gave, until the model is next changed; otherwise NULL. */
+MLC_API const char *mlc_model_class_name(const mlc_model *model, int64_t label);
+MLC_API const char *mlc_model_column_name(const mlc_model *model, int64_t column);
 
 /* ---- Coefficients and uncertainty ---------------------------------------------------------------
  * Standard errors and calibration last until the weights change. */
