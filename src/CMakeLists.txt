@@ -19,14 +19,14 @@ sources(plain base cores error float_mode json memory options pacer pool sort te
 sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack moments semidefinite variant)
 sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
         stepper)
-sources(plain data array check classes dataset deal rows source stream views windows)
+sources(plain data array check classes dataset deal names rows source stream views windows)
 sources(plain io decimal file idx libsvm lines)
 sources(plain layers graph layer pipeline pipeline_passes pipeline_unscale runner sink)
 sources(plain layers/transforms typical)
 sources(plain training descent engine engine_plan learner monitor quasi_newton report stall training
         whitening)
-sources(plain models adaline attempt build coefficients fit gaussian intervals kmeans linear
-        logistic model naive_bayes network own_loop perceptron predict prediction reporting steps
+sources(plain models adaline attempt build coefficients description fit gaussian intervals kmeans
+        linear logistic model naive_bayes network own_loop perceptron predict prediction reporting steps
         targets tensors transforming)
 sources(plain models/generative gather sphering tally)
 sources(plain models/kmeans clustering lloyd sample seeding)
@@ -54,6 +54,11 @@ sources(float64 models perceptron_rule)
 sources(float64 models/generative tally_loops)
 sources(float64 models/logistic loops)
 sources(float64 evaluation error_sums)
+
+file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
+foreach(part IN LISTS parts)
+  include(${part})
+endforeach()
 
 add_library(mlcore_plain OBJECT ${plain})
 target_compile_definitions(mlcore_plain PRIVATE MLC_VERSION="${PROJECT_VERSION}")

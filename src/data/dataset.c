@@ -112,7 +112,9 @@ mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dat
                         .rows = dataset->rows,
                         .targets = dataset->targets,
                         .shape = dataset->shape,
-                        .parent = dataset->parent ? dataset->parent : (mlc_dataset *)dataset};
+                        .column_names = dataset->column_names,
+                        .class_names = dataset->class_names,
+                        .parent = (mlc_dataset *)dataset};
     made.index = mlc_take(&made.arena, count, sizeof *made.index);
     *subset = NULL;
     if (!made.index || finish(subset, made, NULL, error)) {
@@ -198,6 +200,32 @@ mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels
     MLC_REQUIRE(dataset, error);
     return set_vector(&dataset->classes, labels, "labels", labels ? (size_t)labels->shape[0] : 0,
                       error);
+}
+
+static mlc_status set_names(mlc_names *member, const char *const *names, int64_t count,
+                            const char *noun, mlc_dataset *dataset, mlc_error *error) {
+    MLC_TRY(mlc_dataset_require_memory(dataset, "given names", error));
+    if (names && (count < 1 || count > MLC_MAX_WIDTH))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "there are %lld %s names", (long long)count,
+                        noun);
+    const mlc_names given = {names, names ? (size_t)count : 0};
+    MLC_TRY(mlc_names_check(given, noun, error));
+    return mlc_names_copy(member, given, &dataset->arena, error);
+}
+
+mlc_status mlc_dataset_set_column_names(mlc_dataset *dataset, const char *const *names,
+                                        int64_t count, mlc_error *error) {
+    MLC_REQUIRE(dataset, error);
+    if (names && !dataset->source && count != mlc_dataset_columns(dataset))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "x has %zu columns, but there are %lld names",
+                        dataset->shape.size, (long long)count);
+    return set_names(&dataset->column_names, names, count, "column", dataset, error);
+}
+
+mlc_status mlc_dataset_set_class_names(mlc_dataset *dataset, const char *const *names,
+                                       int64_t count, mlc_error *error) {
+    MLC_REQUIRE(dataset, error);
+    return set_names(&dataset->class_names, names, count, "class", dataset, error);
 }
 
 int64_t mlc_dataset_rows(const mlc_dataset *dataset) {

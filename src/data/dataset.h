@@ -1,7 +1,7 @@
 /* The inside of a dataset. */
 #pragma once
 
-#include "base/memory.h"
+#include "data/names.h"
 #include "data/source.h"
 
 #include <mlcore/dataset.h>
@@ -13,6 +13,7 @@ struct mlc_dataset {
     mlc_array y, weights, groups, classes;
     size_t rows, targets; /* of the arrays; `targets` is 0 without y */
     mlc_shape shape;
+    mlc_names column_names, class_names;
 
     size_t count;  /* the rows that belong to it: */
     size_t *index; /* [count], or NULL for all */
@@ -21,7 +22,7 @@ struct mlc_dataset {
     void *user;
 
     mlc_arena arena;       /* whatever it owns */
-    mlc_dataset *parent;   /* of a subset, kept alive by it */
+    mlc_dataset *parent;   /* of a subset, kept alive by it, with the names */
     atomic_size_t holders; /* the user and its subsets */
 };
 

@@ -89,7 +89,7 @@ mlc_status mlc_model_add(mlc_model *model, const char *name, const char *options
     return add(model, name, NULL, options, error);
 }
 
-static const char *step_name(const mlc_model *model, size_t step) {
+const char *mlc_model_step_name(const mlc_model *model, size_t step) {
     const size_t transforms = model->transforms.count;
     return step < transforms ? model->transforms.steps[step].name
                              : model->layers[1 + step - transforms].name;
@@ -119,7 +119,7 @@ static const char *changes_for(const char *step, mlc_options *changes, char *tex
 static mlc_status unknown_step(const mlc_model *model, mlc_text key, mlc_error *error) {
     char names[sizeof error->message] = "";
     for (size_t i = 0; i < model->addition_count; i++)
-        mlc_append(names, sizeof names, " %s", step_name(model, i));
+        mlc_append(names, sizeof names, " %s", mlc_model_step_name(model, i));
     return MLC_FAIL(error, MLC_ERROR_OPTION, "%.*s names no transform or layer; the model has%s",
                     MLC_SHOW(key), *names ? names : " none");
 }
@@ -131,7 +131,7 @@ static mlc_status replay(mlc_model **variant, const mlc_model *model, mlc_option
                              changes_for("", changes, text), error));
     for (size_t i = 0; i < model->addition_count; i++)
         MLC_TRY(add(*variant, model->additions[i].type, model->additions[i].options,
-                    changes_for(step_name(model, i), changes, text), error));
+                    changes_for(mlc_model_step_name(model, i), changes, text), error));
     for (size_t i = 0; i < changes->count; i++)
         if (!changes->given[i].read)
             return unknown_step(model, changes->given[i].key, error);

@@ -34,7 +34,7 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                             "x has length %zu along axis %zu, but the model takes %zu",
                             given->extent[axis], axis + 1, wanted->extent[axis]);
-    return MLC_OK;
+    return mlc_names_match(rows->data->column_names, learner->column_names, "column", error);
 }
 
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
@@ -68,6 +68,8 @@ static mlc_status deepen(mlc_learner *self, const mlc_learner *learner, mlc_erro
     }
     MLC_TRY(mlc_pipeline_plan(&self->inputs, self->inputs.columns, &self->arena, error));
     MLC_TRY(mlc_pipeline_plan(&self->targets, self->targets.columns, &self->arena, error));
+    MLC_TRY(mlc_names_copy(&self->column_names, learner->column_names, &self->arena, error));
+    MLC_TRY(mlc_names_copy(&self->class_names, learner->class_names, &self->arena, error));
     self->graph = mlc_graph_copy(&learner->graph, &self->arena);
     self->classes.labels = mlc_take_copy(&self->arena, learner->classes.labels,
                                          learner->classes.count, sizeof(int64_t));

@@ -24,6 +24,7 @@ mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error);
 typedef struct {
     mlc_arena arena;
     mlc_shape shape; /* of the rows that it takes */
+    mlc_names column_names, class_names; /* the second by label, not by place among the classes */
     mlc_precision precision;
     mlc_pipeline inputs, targets; /* the second scales a regressing network's targets */
     mlc_graph graph;
@@ -66,7 +67,7 @@ static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {
     return !learner->is_autoencoder && learner->criterion.loss->meaning != MLC_CLUSTERS;
 }
 
-/* Checks that the rows have as many values as the learner takes. */
+/* Checks that the rows have as many values as the learner takes, and no other names for them. */
 mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
                                    mlc_error *error);
 
