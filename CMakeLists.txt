@@ -18,7 +18,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow
+                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>)
 if(MLCORE_SANITIZE)
   add_compile_options(-fsanitize=${MLCORE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -7,16 +7,16 @@ packages() {
         libopenblas-pthread-dev liblapacke-dev zlib1g-dev libjansson-dev libpopt-dev ;;
     apt:plots) echo gnuplot-nox ;;
     apt:fashion) echo dataset-fashion-mnist ;;
-    apt:test) echo libcmocka-dev python3 locales ;;
+    apt:test) echo g++ libcmocka-dev python3 python3-numpy locales ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \
         zlib-devel jansson-devel popt-devel ;;
-    dnf:test) echo libcmocka-devel python3 ;;
+    dnf:test) echo gcc-c++ libcmocka-devel python3 python3-numpy ;;
     brew:build) echo cmake pkgconf openblas jansson popt ;;
-    brew:test) echo cmocka python ;;
+    brew:test) echo cmocka python numpy ;;
     conda-forge:build) echo c-compiler fortran-compiler make cmake pkg-config openblas zlib jansson popt ;;
-    conda-forge:test) echo cmocka python ;;
+    conda-forge:test) echo cxx-compiler cmocka python numpy ;;
     *:plots) echo gnuplot ;;
     esac
 }

@@ -1,3 +1,4 @@
+enable_language(CXX)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 set(sanitized 0)
@@ -107,10 +108,25 @@ set_tests_properties(base/options io/libsvm PROPERTIES
                      ENVIRONMENT LOCPATH=${CMAKE_CURRENT_BINARY_DIR})
 
 find_package(Python3 REQUIRED)
-add_test(NAME docs/examples
-         COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_examples.py
-                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_C_COMPILER}
-                 ${example_flags})
+# The first python3 with NumPy, which on Debian is not always the first on the path.
+foreach(python IN ITEMS ${Python3_EXECUTABLE} /usr/bin/python3)
+  execute_process(COMMAND ${python} -c "import numpy" RESULT_VARIABLE lacks_numpy ERROR_QUIET)
+  if(NOT lacks_numpy)
+    set(MLCORE_PYTHON ${python} CACHE FILEPATH "The tests' Python interpreter, with NumPy")
+    break()
+  endif()
+endforeach()
+if(NOT MLCORE_PYTHON)
+  message(FATAL_ERROR "The tests need NumPy: install it, or set MLCORE_PYTHON.")
+endif()
+
+set(check_examples Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_examples.py
+                   ${PROJECT_SOURCE_DIR} $<TARGET_FILE:mlcore>)
+add_test(NAME docs/c COMMAND ${check_examples} c ${CMAKE_C_COMPILER} ${example_flags})
+add_test(NAME docs/cpp COMMAND ${check_examples} cpp ${CMAKE_CXX_COMPILER} ${example_flags})
+if(NOT MLCORE_SANITIZE)
+  add_test(NAME docs/python COMMAND ${check_examples} python ${MLCORE_PYTHON})
+endif()
 
 add_executable(print_options docs/print_options.c)
 target_link_libraries(print_options PRIVATE mlcore)
