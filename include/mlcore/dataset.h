@@ -63,7 +63,8 @@ MLC_API mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array
 
 /* Names, which are copied, and must be distinct UTF-8 texts (else MLC_ERROR_DATA). A model keeps
  * those that it is fitted with, and refuses rows that are named otherwise. There is one for each
- * value in a row; and the class with the label i, from 0 to count - 1, is called names[i]. */
+ * value in a row; and the class with the label i, from 0 to count - 1, is called names[i]. A
+ * subset has those of its dataset, and a stream those of its first chunk. */
 MLC_API mlc_status mlc_dataset_set_column_names(mlc_dataset *dataset, const char *const *names,
                                                 int64_t count, mlc_error *error);
 MLC_API mlc_status mlc_dataset_set_class_names(mlc_dataset *dataset, const char *const *names,

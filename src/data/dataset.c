@@ -114,7 +114,7 @@ mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dat
                         .shape = dataset->shape,
                         .column_names = dataset->column_names,
                         .class_names = dataset->class_names,
-                        .parent = (mlc_dataset *)dataset};
+                        .parent = dataset->parent ? dataset->parent : (mlc_dataset *)dataset};
     made.index = mlc_take(&made.arena, count, sizeof *made.index);
     *subset = NULL;
     if (!made.index || finish(subset, made, NULL, error)) {
@@ -205,6 +205,8 @@ mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels
 static mlc_status set_names(mlc_names *member, const char *const *names, int64_t count,
                             const char *noun, mlc_dataset *dataset, mlc_error *error) {
     MLC_TRY(mlc_dataset_require_memory(dataset, "given names", error));
+    if (dataset->parent)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "a subset has the names of its dataset");
     if (names && (count < 1 || count > MLC_MAX_WIDTH))
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "there are %lld %s names", (long long)count,
                         noun);

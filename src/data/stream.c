@@ -6,9 +6,10 @@ enum { MOST_PREPARATIONS = 3 };
 struct mlc_stream {
     const mlc_dataset *data;
     mlc_float_mode *host;
+    mlc_arena *lasting;
     mlc_preparation preparations[MOST_PREPARATIONS];
     size_t preparation_count;
-    mlc_dataset outline;  /* the first chunk's shapes and types */
+    mlc_dataset outline;  /* the first chunk's shapes, types and names */
     size_t length, bytes; /* the rows in a pass, and the size of their x, once known */
 
     /* The pass under way. */
@@ -49,6 +50,8 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
                                .shape = chunk->shape};
         /* Any address will do to say that they are sparse. */
         first->x.sparse.starts = mlc_source_is_sparse(&chunk->x) ? first : NULL;
+        MLC_TRY(mlc_names_copy(&first->column_names, chunk->column_names, self->lasting, error));
+        MLC_TRY(mlc_names_copy(&first->class_names, chunk->class_names, self->lasting, error));
     }
     if (chunk->shape.size != first->shape.size || chunk->targets != first->targets)
         return MLC_FAIL(error, MLC_ERROR_DATA,
@@ -121,6 +124,7 @@ mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode
         return MLC_OUT_OF_MEMORY(error, "the stream");
     self->data = data;
     self->host = host;
+    self->lasting = arena;
     rows->data = &self->outline;
     for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
         rows->total_weight += chunk->total_weight;

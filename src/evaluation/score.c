@@ -101,6 +101,7 @@ mlc_status mlc_scorer_score(double *score, const mlc_scorer *scorer, const mlc_m
     MLC_TRY(check_suits(scorer->type, model->learner, error));
     MLC_TRY(mlc_dataset_require_memory(data, "scored by any metric but loss", error));
     MLC_TRY(mlc_dataset_require_targets(data, error));
+    MLC_TRY(mlc_names_match(data->class_names, model->learner->class_names, "class", error));
     mlc_arena arena = {0};
     mlc_dataset *present = NULL;
     const mlc_float_mode host = mlc_float_mode_enter();

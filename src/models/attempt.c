@@ -96,14 +96,41 @@ static mlc_status prepare_validation(mlc_attempt *self, const mlc_dataset *data,
     return mlc_pipeline_check(&learner->targets, rows, MLC_Y, threads, error);
 }
 
+mlc_status mlc_attempt_take_column_names(mlc_attempt *attempt, mlc_error *error) {
+    mlc_learner *learner = attempt->fit.learner;
+    return learner->column_names.count
+               ? MLC_OK
+               : mlc_names_copy(&learner->column_names, attempt->rows.data->column_names,
+                                &learner->arena, error);
+}
+
+static mlc_status take_class_names(mlc_learner *learner, mlc_names names, mlc_error *error) {
+    const mlc_classes classes = learner->classes;
+    if (!names.count || !mlc_learner_takes_targets(learner))
+        return MLC_OK;
+    if (!classes.count)
+        return MLC_FAIL(
+            error, MLC_ERROR_DATA,
+            "y holds named classes, but the model does not predict one class for a row");
+    for (size_t i = 0; i < classes.count; i++)
+        if ((uint64_t)classes.labels[i] >= names.count)
+            return MLC_FAIL(error, MLC_ERROR_DATA,
+                            "the model has the class %lld, but only 0 to %zu have names",
+                            (long long)classes.labels[i], names.count - 1);
+    return mlc_names_copy(&learner->class_names, names, &learner->arena, error);
+}
+
 mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, mlc_error *error) {
     const mlc_model *model = attempt->model;
     const size_t threads = mlc_model_threads(model);
     mlc_learner *learner = attempt->fit.learner;
     if (!learner->graph.layers)
         MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
-    if (!learner->has_seen_targets)
+    if (!learner->has_seen_targets) {
         MLC_TRY(mlc_targets_bind(learner, model, reading, error));
+        MLC_TRY(mlc_attempt_take_column_names(attempt, error));
+        MLC_TRY(take_class_names(learner, attempt->rows.data->class_names, error));
+    }
     learner->has_seen_targets = true;
     MLC_TRY(mlc_targets_guard(&attempt->rows, learner, threads, &attempt->arena, error));
     return mlc_pipeline_learn(&learner->targets, &attempt->rows, MLC_Y, threads, &learner->arena,

@@ -25,3 +25,6 @@ mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, m
 
 /* Frees all that it still holds. */
 void mlc_attempt_end(mlc_attempt *attempt);
+
+/* Gives the learner the rows' column names, unless it has some. */
+mlc_status mlc_attempt_take_column_names(mlc_attempt *attempt, mlc_error *error);

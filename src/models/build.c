@@ -93,6 +93,7 @@ static mlc_status build_for(mlc_attempt *attempt, const mlc_dataset *data, mlc_e
     mlc_learner *learner = attempt->fit.learner = attempt->fresh;
     MLC_TRY(mlc_learner_guard_inputs(learner, rows, threads, &attempt->arena, error));
     MLC_TRY(mlc_pipeline_learn(&learner->inputs, rows, MLC_X, threads, &learner->arena, error));
+    MLC_TRY(mlc_attempt_take_column_names(attempt, error));
     if (!rows->data->targets)
         return presume(learner, model, error);
 

@@ -17,15 +17,15 @@ static const mlc_loss *loss_for(mlc_meaning meaning) {
 static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const mlc_dataset *data,
                               mlc_error *error) {
     const bool integers = kind->takes_layers && !mlc_array_is_float(&data->y);
+    const bool declared = kind->takes_layers && (data->classes.data || data->class_names.count);
     if (integers && data->targets > 1)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "y has %zu columns of integers, which is ambiguous: set loss=cross_entropy "
                         "for one-hot classes, binary_cross_entropy for yes/no targets, or mse",
                         data->targets);
-    *loss = loss_for(!integers && !kind->classifies && !(kind->takes_layers && data->classes.data)
-                         ? MLC_QUANTITIES
-                     : data->targets > 1 ? MLC_YES_OR_NO
-                                         : MLC_ONE_OF);
+    *loss = loss_for(!integers && !kind->classifies && !declared ? MLC_QUANTITIES
+                     : data->targets > 1                         ? MLC_YES_OR_NO
+                                                                 : MLC_ONE_OF);
     return MLC_OK;
 }
 
@@ -52,8 +52,9 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
     if (count == 1 && !partial)
         return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %lld",
                         (long long)reading->classes.labels[0]);
-    if (reading->loss_is_open && model->kind->takes_layers && !data->classes.data && !partial &&
-        count > SURELY_CLASSES && count * count > rows->count)
+    if (reading->loss_is_open && model->kind->takes_layers && !data->classes.data &&
+        !data->class_names.count && !partial && count > SURELY_CLASSES &&
+        count * count > rows->count)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "y has %zu different whole numbers in %zu rows, which is ambiguous: set "
                         "loss=mse for quantities, or loss=cross_entropy for classes",
@@ -213,6 +214,7 @@ static mlc_status prepare(const void *context, mlc_rows *rows, size_t threads, m
     const mlc_learner *learner = context;
     const mlc_dataset *data = rows->data;
     const mlc_loss *loss = learner->criterion.loss;
+    MLC_TRY(mlc_names_match(data->class_names, learner->class_names, "class", error));
     /* One column of numbers between the labels 0 and 1 is taken as the probabilities of 1. */
     const mlc_classes *classes = &learner->classes;
     const bool may_be_soft = loss->meaning == MLC_YES_OR_NO && classes->count &&

@@ -23,7 +23,7 @@ mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error);
 
 typedef struct {
     mlc_arena arena;
-    mlc_shape shape; /* of the rows that it takes */
+    mlc_shape shape;                     /* of the rows that it takes */
     mlc_names column_names, class_names; /* the second by label, not by place among the classes */
     mlc_precision precision;
     mlc_pipeline inputs, targets; /* the second scales a regressing network's targets */
