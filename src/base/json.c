@@ -1,4 +1,4 @@
-/* Handing JSON to the user. */
+/* Handing JSON to the user, and reading it from files. */
 #include "base/json.h"
 
 #include "base/float_mode.h"
@@ -17,6 +17,17 @@ mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
     json_decref(value);
     mlc_float_mode_leave(host);
     return *text ? MLC_OK : MLC_OUT_OF_MEMORY(error, "the JSON text");
+}
+
+mlc_status mlc_json_parse(json_t **object, const char *text, size_t length, mlc_error *error) {
+    json_error_t fault;
+    *object = json_loadb(text, length, JSON_REJECT_DUPLICATES, &fault);
+    if (json_is_object(*object))
+        return MLC_OK;
+    if (!*object && (!*fault.text || json_error_code(&fault) == json_error_out_of_memory))
+        return MLC_OUT_OF_MEMORY(error, "the JSON text");
+    return MLC_FAIL(error, MLC_ERROR_FILE, "it is not a JSON object%s%s", *object ? "" : ": ",
+                    *object ? "" : fault.text);
 }
 
 json_t *mlc_json_number(double value) {

@@ -1,4 +1,4 @@
-/* Handing JSON to the user. */
+/* Handing JSON to the user, and reading it from files. */
 #pragma once
 
 #include "base/error.h"
@@ -8,6 +8,9 @@
 /* Writes `value` out into memory for mlc_free, and releases it. NULL stands for a value that there
  * was no memory to make. */
 mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error);
+
+/* Reads a file's text, which must be one object without repeated keys. The caller releases it. */
+mlc_status mlc_json_parse(json_t **object, const char *text, size_t length, mlc_error *error);
 
 /* JSON has no infinity or NaN, so those are null. */
 json_t *mlc_json_number(double value);

@@ -12,3 +12,6 @@ mlc_status mlc_file_read(const char *path, mlc_file_reader read, void *result, m
 
 /* Why a read fell short: MLC_OK at the file's proper end. */
 mlc_status mlc_file_status(gzFile file, mlc_error *error);
+
+/* Fails with what errno says. */
+mlc_status mlc_file_fault(mlc_error *error);
