@@ -5,56 +5,60 @@ target_include_directories(mlcore_internal INTERFACE . ${PROJECT_SOURCE_DIR}/inc
 target_compile_options(mlcore_internal INTERFACE
                        -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 target_link_libraries(mlcore_internal INTERFACE
-                      mlcore_blas ZLIB::ZLIB PkgConfig::JANSSON Threads::Threads m)
+                      mlcore_blas ZLIB::ZLIB mlcore_jansson Threads::Threads m)
 
-# sources(<list> <folder> <name>...) appends each <folder>/<name>.c to a list.
-macro(sources list folder)
+# mlcore_sources(<list> <folder> <name>...) appends each <folder>/<name>.c to a list.
+macro(mlcore_sources list folder)
   foreach(name ${ARGN})
     list(APPEND ${list} ${folder}/${name}.c)
   endforeach()
 endmacro()
 
 # Compiled once.
-sources(plain base cores error float_mode json memory options pacer pool sort text)
-sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack moments semidefinite variant)
-sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
-        stepper)
-sources(plain data array check classes dataset deal names rows source stream views windows)
-sources(plain io decimal file idx libsvm lines)
-sources(plain layers graph layer pipeline pipeline_passes pipeline_unscale runner sink)
-sources(plain layers/transforms typical)
-sources(plain training descent engine engine_plan learner monitor quasi_newton report stall training
-        whitening)
-sources(plain models adaline attempt build coefficients description fit gaussian intervals kmeans
-        linear logistic model naive_bayes network own_loop perceptron predict prediction reporting steps
-        targets tensors transforming)
-sources(plain models/generative gather sphering tally)
-sources(plain models/kmeans clustering lloyd sample seeding)
-sources(plain models/least_squares basis frame iterative least_squares pass refine sparse survey
-        sweep tall triangle wide)
-sources(plain models/linear coordinates interior_point lasso regression)
-sources(plain models/logistic dual focus hessian inference optimum passes solver)
-sources(plain evaluation bias_variance comparison contest division jobs metric metric_labels
-        metric_scores metric_values out_of_fold ridge score shortcut space study tables)
-sources(plain library library)
+mlcore_sources(plain base cores error float_mode json memory options pacer pool sort text)
+mlcore_sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack moments semidefinite
+               variant)
+mlcore_sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
+               stepper)
+mlcore_sources(plain data array check classes dataset deal names rows source stream views windows)
+mlcore_sources(plain io decimal file idx libsvm lines)
+mlcore_sources(plain layers graph layer pipeline pipeline_passes pipeline_unscale runner sink)
+mlcore_sources(plain layers/transforms typical)
+mlcore_sources(plain training descent engine engine_plan learner monitor quasi_newton report stall
+               training whitening)
+mlcore_sources(plain models adaline attempt build coefficients description fit gaussian intervals
+               kmeans linear logistic model naive_bayes network own_loop perceptron predict
+               prediction reporting steps targets tensors transforming)
+mlcore_sources(plain models/generative gather sphering tally)
+mlcore_sources(plain models/kmeans clustering lloyd sample seeding)
+mlcore_sources(plain models/least_squares basis frame iterative least_squares pass refine sparse
+               survey sweep tall triangle wide)
+mlcore_sources(plain models/linear coordinates interior_point lasso regression)
+mlcore_sources(plain models/logistic dual focus hessian inference optimum passes solver)
+mlcore_sources(plain evaluation bias_variance comparison contest division jobs metric metric_labels
+               metric_scores metric_values out_of_fold ridge score shortcut space study tables)
+mlcore_sources(plain library library)
 
 # Vector code, compiled for each instruction set in both precisions...
-sources(both kernels distances loops)
-sources(both optimizer adam momentum rmsprop rules sgd)
-sources(both layers activations add affine affine_row affine_sparse affine_turned batch_norm catalog
-        centres concat dense discriminants dropout generative likelihoods losses maxout measure
-        verdict)
-sources(both models/kmeans loops)
+mlcore_sources(both kernels distances loops)
+mlcore_sources(both optimizer adam momentum rmsprop rules sgd)
+mlcore_sources(both layers activations add affine affine_row affine_sparse affine_turned batch_norm
+               catalog centres concat dense discriminants dropout generative likelihoods losses
+               maxout measure verdict)
+mlcore_sources(both models/kmeans loops)
 
 # ...or in float64 alone.
-sources(float64 kernels row_loops)
-sources(float64 layers transforms)
-sources(float64 layers/transforms impute one_hot polynomial scalers summary)
-sources(float64 models perceptron_rule)
-sources(float64 models/generative tally_loops)
-sources(float64 models/logistic loops)
-sources(float64 evaluation error_sums)
+mlcore_sources(float64 kernels row_loops)
+mlcore_sources(float64 layers transforms)
+mlcore_sources(float64 layers/transforms impute one_hot polynomial scalers summary)
+mlcore_sources(float64 models perceptron_rule)
+mlcore_sources(float64 models/generative tally_loops)
+mlcore_sources(float64 models/logistic loops)
+mlcore_sources(float64 evaluation error_sums)
 
+macro(sources)
+  mlcore_sources(${ARGV})
+endmacro()
 file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
 foreach(part IN LISTS parts)
   include(${part})
@@ -73,12 +77,13 @@ mlcore_variants(mlcore_objects BOTH ${both} FLOAT64 ${float64})
 add_library(mlcore SHARED)
 add_library(mlcore::mlcore ALIAS mlcore)
 target_link_libraries(mlcore PRIVATE mlcore_objects)
-target_include_directories(mlcore PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(mlcore PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(mlcore PROPERTIES LINKER_LANGUAGE C
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 if(NOT APPLE)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set_target_properties(mlcore PROPERTIES LINK_DEPENDS ${exports})
   # nodelete: the pool's threads outlive dlclose, so their code must too.
-  target_link_options(mlcore PRIVATE
-      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-      LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-z,noexecstack)
+  target_link_options(mlcore PRIVATE LINKER:--version-script=${exports} LINKER:--exclude-libs,ALL
+                      LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,noexecstack)
 endif()

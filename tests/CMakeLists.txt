@@ -98,8 +98,15 @@ if(NOT APPLE)
   target_link_options(library_memory PRIVATE LINKER:--wrap=calloc,--wrap=malloc,--wrap=free)
   add_test(NAME library/exports
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/check_exports.sh $<TARGET_FILE:mlcore>
-                   ${PROJECT_SOURCE_DIR}/include/mlcore)
+                   ${PROJECT_SOURCE_DIR})
 endif()
+
+add_test(NAME library/headers
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/check_headers.sh ${PROJECT_SOURCE_DIR}/include
+                 ${CMAKE_C_COMPILER} ${CMAKE_CXX_COMPILER})
+mlcore_test(library/abi)
+target_link_libraries(library_abi PRIVATE PkgConfig::JANSSON)
+target_compile_definitions(library_abi PRIVATE MLC_JANSSON_IS_PRIVATE=$<BOOL:${jansson_is_private}>)
 
 # A locale with a decimal comma, for two tests, which skip that part without it.
 execute_process(COMMAND localedef -i de_DE -f UTF-8 ${CMAKE_CURRENT_BINARY_DIR}/de_DE.UTF-8
