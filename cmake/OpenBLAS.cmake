@@ -21,6 +21,7 @@ if(MLCORE_BLAS STREQUAL "private")
   if(MLCORE_LAPACKE_STATIC)
     target_link_libraries(mlcore_blas INTERFACE ${MLCORE_LAPACKE_STATIC})
   endif()
+  # The linker drops libgfortran unless LAPACK wants more of it than blas_private.c supplies.
   target_link_libraries(mlcore_blas INTERFACE ${MLCORE_OPENBLAS_STATIC} gfortran)
   target_link_options(mlcore_blas INTERFACE
       LINKER:--wrap=getenv,--wrap=blas_memory_alloc,--wrap=blas_memory_free)

@@ -13,6 +13,8 @@ char *__real_getenv(const char *name);
 char *__wrap_getenv(const char *name);
 void *__wrap_blas_memory_alloc(int position);
 void __wrap_blas_memory_free(void *buffer);
+void _gfortran_concat_string(size_t length, char *joined, size_t left_length, const char *left,
+                             size_t right_length, const char *right);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int xerbla_(const char *routine, const int *argument, int length);
 
@@ -36,6 +38,15 @@ char *__wrap_getenv(const char *name) {
 int xerbla_(const char *routine, const int *argument, int length) {
     (void)routine, (void)argument, (void)length;
     return 0;
+}
+
+/* Fortran's `joined = left // right`, cut or padded with blanks. It is all that our LAPACK routines
+ * want of libgfortran, so the host need not load that. */
+void _gfortran_concat_string(size_t length, char *joined, size_t left_length, const char *left,
+                             size_t right_length, const char *right) {
+    memset(joined, ' ', length);
+    for (size_t i = 0; i < length && i < left_length + right_length; i++)
+        joined[i] = *(i < left_length ? &left[i] : &right[i - left_length]);
 }
 
 /* OpenBLAS's largest BUFFER_SIZE, and a margin. Only the pages that it touches cost memory. */
