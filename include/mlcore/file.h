@@ -28,11 +28,11 @@ MLC_API mlc_status mlc_model_load(mlc_model **model, const char *path, mlc_error
 MLC_API mlc_status mlc_model_load_memory(mlc_model **model, const void *bytes, int64_t size,
                                          mlc_error *error);
 
-/* Gives a built network the weights of a PyTorch state_dict in a safetensors file. `modules` names
- * the PyTorch module of each layer, as in "dense1=encoder.0 dense2=head". A layer that it leaves
- * out takes the module of its own name, or else the next numbered one of an nn.Sequential. It may
- * be NULL. MLC_ERROR_FILE: a tensor is missing, left over or of another shape; nothing has changed.
- */
+/* Gives a built model the weights of a PyTorch state_dict in a safetensors file. `modules` names
+ * each layer's module, as in "dense1=encoder.0 dense2=head", and may be NULL. A layer that it
+ * leaves out takes the module of its own name, or else the next by number, as in an nn.Sequential.
+ * MLC_ERROR_FILE: a tensor is missing, left over or of another shape. MLC_ERROR_DATA: one is not
+ * finite. MLC_ERROR_OPTION: a layer is unknown, here or to PyTorch. Nothing has then changed. */
 MLC_API mlc_status mlc_model_import_pytorch(mlc_model *model, const char *path, const char *modules,
                                             mlc_error *error);
 

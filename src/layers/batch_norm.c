@@ -144,6 +144,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_batch_norm) = {
                   options},
     .activates = true,
     .couples_rows = true,
+    .pytorch_names = (const char *const[]){"weight", "bias", "running_mean", "running_var"},
     .plan = plan,
     .forward = forward,
     .backward = backward,

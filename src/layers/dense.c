@@ -38,6 +38,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .component = {"dense", "Connects every input to every unit.", options},
     .activates = true,
     .takes_sparse = true,
+    .pytorch_names = (const char *const[]){"weight", "bias"},
     .plan = plan,
     .forward = forward,
     .postpone = postpone,

@@ -88,6 +88,7 @@ struct mlc_layer_type {
     bool couples_rows; /* in training, a row's output depends on the whole batch */
     bool is_random;    /* in training */
     bool takes_sparse; /* as the network's input: see mlc_pass */
+    const char *const *pytorch_names; /* of its tensors in a state_dict; NULL if it has no match */
 
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
      * call for, if this is the last layer and they are known, and otherwise 0. */

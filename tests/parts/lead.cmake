@@ -1,1 +1,2 @@
 mlcore_test(data/names)
+mlcore_test(models/import)
