@@ -22,7 +22,7 @@ TEST(a_model_keeps_the_names_of_rows_in_any_form) {
     mlc_dataset *data = named(columns, classes), *stream;
     ok(mlc_dataset_new_stream(&stream, one_named_chunk, data, &fault));
     const mlc_dataset *forms[] = {data, range_of(data, 1, 3), kept_dataset(stream)};
-    for (size_t i = 0; i < COUNT(forms); i++) {
+    for (size_t i = 0; i < 3; i++) {
         const mlc_model *model = clone_of(fitted_to(forms[i], "logistic", "", ""));
         assert_string_equal(mlc_model_column_name(model, 0), "länge");
         assert_string_equal(mlc_model_class_name(model, 2), "猫");
