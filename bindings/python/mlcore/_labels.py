@@ -1,0 +1,75 @@
+"""Class labels that are text or bools. In C the label i stands for names[i]."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arrays import Array, is_frame, numeric, plain
+from ._library import Error, Status
+from ._text import Names
+
+# These names tell a model that was fitted to bools, also in its file.
+BOOLS = ("(false)", "(true)")
+
+
+class Labels(NamedTuple):
+    """Targets or classes. With names, the values are places among them."""
+
+    values: Array
+    names: Names = ()
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.names) and self.names != BOOLS
+
+    def coded_by(self, names: Names, name: str, *, allows_new: bool = False) -> Array:
+        """The values as places among other names. New ones, if allowed, come after them."""
+        if self.is_text != Labels(self.values, names).is_text:
+            given, known = ("text", "numbers") if self.is_text else ("numbers", "text")
+            raise Error(f"{name} holds {given}, but the classes are {known}", Status.DATA)
+        if not self.is_text or self.names == names:
+            return self.values
+        place = {label: i for i, label in enumerate(names)}
+        table = np.array([place.setdefault(label, len(place)) for label in self.names])
+        coded: Array = table[self.values]
+        if not allows_new and coded.max() >= len(names):
+            new = list(place)[coded.max()]
+            raise Error(f"{name} holds {new!r}, which is not among {list(names)}", Status.DATA)
+        return coded
+
+
+def _from_text(array: Array, name: str) -> Labels:
+    if array.size != len(array):
+        raise Error(f"{name} holds text, so it must be one column")
+    items = array.ravel().tolist()
+    if not all(issubclass(kind, str) for kind in set(map(type, items))):
+        row, item = next((i, item) for i, item in enumerate(items) if not isinstance(item, str))
+        raise Error(f"{name} holds {item!r} at row {row}, among labels that are text", Status.DATA)
+    place = {label: i for i, label in enumerate(sorted(set(items)))}
+    codes = np.fromiter(map(place.__getitem__, items), np.int32, len(items))
+    return Labels(codes, tuple(map(str.__str__, place)))
+
+
+def labels(values: Any, name: str) -> Labels:
+    if is_frame(values):
+        if len(values.columns) != 1:
+            return Labels(numeric(values, name))
+        values = values[values.columns[0]]
+    array = plain(values, name)
+    kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
+    if array.ndim and array.size and any(issubclass(kind, str) for kind in kinds):
+        return _from_text(array, name)
+    coded = numeric(array, name)
+    return Labels(coded, BOOLS if kinds <= {bool, np.bool_} and coded.size == len(coded) else ())
+
+
+def lookup(names: Names) -> Array | None:
+    """What each label stands for, or None for itself."""
+    return np.array([False, True] if names == BOOLS else names) if names else None
+
+
+def decode(codes: Array, names: Names) -> Array:
+    table = lookup(names)
+    return codes if table is None else table[codes]

@@ -1,0 +1,128 @@
+"""Prediction from weights that never change, which any number of threads may share."""
+
+from __future__ import annotations
+
+from ctypes import byref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._arrays import TYPE_OF, Array, Sparse, features, view
+from ._labels import lookup
+from ._library import CError, Error, Handle, Status, call, library, make
+
+if TYPE_CHECKING:
+    from ._model import Model
+
+
+class Layout:
+    """What a model with weights takes and gives, from its description."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        if "shape" not in description:
+            raise Error("the model has no weights yet: fit, build or load it", Status.STATE)
+        self.row_shape = tuple(description["shape"])
+        self.real = np.dtype(description["precision"])
+        self.outputs: int = description["outputs"]
+        self.predicts: str = description["predicts"]
+        self.classes = np.array(description["classes"], np.int64)
+        self.column_names = tuple(description["column_names"])
+        self.table = lookup(tuple(description["class_names"])) if len(self.classes) else None
+
+    def output(self, verb: str, rows: int) -> Array:
+        """Room for the result of a verb, which is a vector if there is one value for each row."""
+        width = self.outputs
+        if verb == "predict" and self.predicts != "quantities":
+            return np.empty(rows if len(self.classes) or width == 1 else (rows, width), np.int64)
+        if verb == "predict_proba":
+            width = len(self.classes) or width
+        return np.empty((rows, width) if width > 1 or verb == "predict_proba" else rows, self.real)
+
+    def table_for(self, verb: str) -> Array | None:
+        return self.table if verb == "predict" else None
+
+    def decode(self, verb: str, output: Array) -> Array:
+        table = self.table_for(verb)
+        return output if table is None else table[output]
+
+    def check_vector(self, shape: tuple[int, ...]) -> None:
+        if len(shape) == 1 and shape[0] and self.row_shape not in ((), (1,)):
+            raise Error(
+                f"x has one axis, so it is one column, but the model takes rows of shape "
+                f"{self.row_shape}; for one row pass x[None] or [x]"
+            )
+
+
+class _Row:
+    """A call for one row, with everything prepared. Copying the row into a buffer whose view is
+    ready takes a tenth of the time of making a view. The function has no argtypes to check."""
+
+    def __init__(self, handle: Handle, layout: Layout, verb: str, like: Array) -> None:
+        self.input = np.empty(like.shape, like.dtype)
+        self.output = layout.output(verb, 1)
+        self.table = layout.table_for(verb)
+        self.error = CError()
+        self.function = library()["mlc_predictor_" + verb]
+        structs: list[Any] = [view(self.input), view(self.output), self.error]
+        self.arguments = (handle, *map(byref, structs))
+
+
+class Predictor:
+    """Predicts as the model does now, whatever later happens to it. Threads may share it."""
+
+    def __init__(self, model: Model) -> None:
+        with model._lock:
+            self._layout = model._layout()
+            self._handle = make("predictor", "predictor_new", model._handle)
+        self._one_row = (1, *self._layout.row_shape)
+        # A call takes a C predictor from here, with its prepared rows, and then puts it back.
+        self._idle: list[tuple[Handle, dict[object, _Row]]] = [(self._handle, {})]
+
+    def predict(self, x: Any) -> Array:
+        """As Model.predict, for dense rows."""
+        return self._run("predict", x)
+
+    def predict_proba(self, x: Any) -> Array:
+        """As Model.predict_proba, for dense rows."""
+        return self._run("predict_proba", x)
+
+    def predict_scores(self, x: Any) -> Array:
+        """As Model.predict_scores, for dense rows."""
+        return self._run("predict_scores", x)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Predictor cannot be pickled or copied; its Model can")
+
+    def _run(self, verb: str, x: Any) -> Array:
+        if type(x) is not np.ndarray or x.shape != self._one_row or x.dtype not in TYPE_OF:
+            x = self._dense(x)
+        try:
+            lane = self._idle.pop()
+        except IndexError:
+            lane = make("predictor", "predictor_clone", self._handle), {}
+        try:
+            handle, prepared = lane
+            if x.shape != self._one_row:
+                return self._run_many(handle, verb, x)
+            row = prepared.get((verb, x.dtype))
+            if row is None:
+                row = prepared[verb, x.dtype] = _Row(handle, self._layout, verb, x)
+            row.input[...] = x
+            if row.function(*row.arguments):
+                raise row.error.exception()
+            return row.output.copy() if row.table is None else row.table[row.output]
+        finally:
+            self._idle.append(lane)
+
+    def _dense(self, x: Any) -> Array:
+        array = features(x, self._layout.column_names)[0]
+        if isinstance(array, Sparse):
+            raise Error("a Predictor takes dense rows; Model.predict also takes sparse ones")
+        self._layout.check_vector(array.shape)
+        return array
+
+    def _run_many(self, handle: Handle, verb: str, x: Array) -> Array:
+        output = self._layout.output(verb, len(x))
+        if len(x):
+            call("predictor_" + verb, handle, view(x), view(output))
+        return self._layout.decode(verb, output)
