@@ -52,11 +52,31 @@ static void scan_part(void *context, size_t part, size_t parts) {
     }
 }
 
+/* One row needs no scratch. */
+static mlc_status check_row(size_t row, const mlc_source *source, const char *name,
+                            mlc_demand demand, mlc_error *error) {
+    const mlc_loops *loops = mlc_loops_for(demand.precision);
+    size_t column = 0;
+    mlc_block block;
+    if (mlc_source_borrow(&block, source, (mlc_picks){NULL, row, 1}, demand.precision))
+        column = (demand.may_be_missing ? loops->find_infinite
+                                        : loops->find_nonfinite)(block.data, source->columns);
+    for (; column < source->columns; column++) {
+        const double value = mlc_array_get(&source->dense, row, column);
+        const double rounded = demand.precision == MLC_FLOAT32 ? (float)value : value;
+        if (isinf(rounded) || (isnan(value) && !demand.may_be_missing))
+            return refuse(name, value, row, column, error);
+    }
+    return MLC_OK;
+}
+
 static mlc_status check_dense(const mlc_rows *rows, const mlc_source *source, const char *name,
                               mlc_demand demand, size_t threads, mlc_error *error) {
     const size_t columns = source->columns;
     if (source->dense.type == MLC_F32)
         demand.precision = MLC_FLOAT32;
+    if (rows->count == 1)
+        return check_row(mlc_rows_at(rows, 0), source, name, demand, error);
     scan job;
     job.rows = rows, job.source = source, job.demand = demand;
     job.step = mlc_clamp(SCAN_SIZE / columns, 1, rows->count);

@@ -21,17 +21,22 @@ static mlc_status finish(mlc_dataset **dataset, mlc_dataset made, const mlc_arra
     return MLC_OK;
 }
 
+mlc_status mlc_dataset_view(mlc_dataset *dataset, const mlc_array *x, mlc_error *error) {
+    MLC_TRY(mlc_array_check(x, "x", error));
+    dataset->x.dense = mlc_array_as_rows(x);
+    dataset->shape = mlc_array_row_shape(x);
+    dataset->x.columns = dataset->shape.size;
+    dataset->rows = dataset->count = (size_t)x->shape[0];
+    return MLC_OK;
+}
+
 mlc_status mlc_dataset_new(mlc_dataset **dataset, const mlc_array *x, const mlc_array *y,
                            mlc_error *error) {
     MLC_REQUIRE(dataset, error);
     *dataset = NULL;
-    MLC_TRY(mlc_array_check(x, "x", error));
-    const mlc_array rows = mlc_array_as_rows(x);
-    return finish(dataset,
-                  (mlc_dataset){.x = mlc_dense_source(&rows),
-                                .rows = (size_t)x->shape[0],
-                                .shape = mlc_array_row_shape(x)},
-                  y, error);
+    mlc_dataset made = {0};
+    MLC_TRY(mlc_dataset_view(&made, x, error));
+    return finish(dataset, made, y, error);
 }
 
 /* It may be empty, as `indices` and `values` are when every value is zero. */

@@ -26,6 +26,9 @@ struct mlc_dataset {
     atomic_size_t holders; /* the user and its subsets */
 };
 
+/* Checks x, and makes it the rows of a dataset that has nothing else. */
+mlc_status mlc_dataset_view(mlc_dataset *dataset, const mlc_array *x, mlc_error *error);
+
 /* A subset whose index has room for `count` rows of the arrays, for the caller to fill. */
 mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dataset, size_t count,
                                     mlc_error *error);

@@ -1,8 +1,6 @@
 /* The map y = x W + b, and its gradients, as products of cache-sized tiles. */
 #include "layers/affine.h"
 
-#include "kernels/blas.h"
-
 #define PANEL (256 / sizeof(real))
 
 /* Rows of a panel in one tile. Unpacked kernels want the tile to stay in the first-level cache
@@ -56,10 +54,14 @@ static mlc_block corner(mlc_block block, size_t row, size_t column) {
     return (mlc_block){block_at(block, row, column), block.stride};
 }
 
-/* c[m][n] += the product of a and b over k */
-static void add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a, mlc_block b,
-                        mlc_block c) {
-    mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, form, m, n, k, 1, a, b, c, true});
+void mlc_add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a, mlc_block b,
+                     mlc_block c) {
+    if (m > 1)
+        mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, form, m, n, k, 1, a, b, c, true});
+    else if (form == MLC_AB)
+        mlc_row_forward(c.data, a.data, b, k, n, (mlc_row_update){0});
+    else
+        mlc_row_input_gradient(c.data, a.data, b, n, k);
 }
 
 static void start_from_bias(const mlc_layer *layer, const mlc_pass *pass, mlc_block y, size_t rows,
@@ -124,12 +126,10 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
     if (weights->panel == 1) {
         const mlc_block w = {values + weights->offset, weights->depth};
         start_from_bias(layer, pass, y, rows, (mlc_range){0, end});
-        if (rows == 1)
-            mlc_row_input_gradient(y.data, x.data, w, weights->columns, inputs);
-        else if (weights->columns == 1 && inputs < MLC_SHORT_ROW)
+        if (weights->columns == 1 && inputs < MLC_SHORT_ROW)
             mlc_column_forward(y, x, w.data, rows, inputs);
         else
-            add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
+            mlc_add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
         return;
     }
     const real *upcoming = pass->upcoming && layer->inputs[0] == 0 ? pass->upcoming : x.data;
@@ -145,7 +145,7 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
                 (mlc_row_update){past->is_owed ? past->values + weights->padded_columns : NULL,
                                  past->values + j, upcoming});
         else
-            add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
+            mlc_add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
     }
 }
 
@@ -184,17 +184,15 @@ static void backward_tile(const backward_job *job, mlc_panel panel, size_t k, si
     const mlc_block w = {job->values + offset, panel.width}, dy = corner(job->dy, 0, panel.first);
     if (job->dx.data) {
         const mlc_block dx = corner(job->dx, 0, k);
-        if (job->rows == 1) {
-            mlc_row_input_gradient(dx.data, dy.data, w, depth, panel.width);
-        } else if (!mlc_blas_is_unpacked()) {
-            add_product(MLC_A_BT, job->rows, depth, panel.width, dy, w, dx);
+        if (job->rows == 1 || !mlc_blas_is_unpacked()) {
+            mlc_add_product(MLC_A_BT, job->rows, depth, panel.width, dy, w, dx);
         } else { /* turning the tile costs less than the slower kernel would */
             const size_t padded = mlc_round_up(depth, 64 / sizeof(real));
             const mlc_block turned = {job->turned, padded};
             if (depth < padded)
                 memset(turned.data, 0, panel.width * padded * sizeof(real));
             MLC_VARIANT(mlc_loops).transpose(turned, w, depth, panel.width);
-            add_product(MLC_AB, job->rows, padded, panel.width, dy, turned, dx);
+            mlc_add_product(MLC_AB, job->rows, padded, panel.width, dy, turned, dx);
         }
     }
     emit_product(
@@ -230,11 +228,8 @@ static void backward_narrow(const backward_job *job, const mlc_tensor *weights, 
     for (size_t k = own.begin; k < own.end; k += step) {
         const size_t length = mlc_min(step, own.end - k), padded = mlc_round_up(length, MLC_PAD);
         const mlc_block w = {job->values + weights->offset + k, weights->depth};
-        if (job->dx.data && job->rows == 1)
-            mlc_row_forward(block_at(job->dx, 0, k), job->dy.data, w, outputs, padded,
-                            (mlc_row_update){0});
-        else if (job->dx.data)
-            add_product(MLC_AB, job->rows, padded, outputs, job->dy, w, corner(job->dx, 0, k));
+        if (job->dx.data)
+            mlc_add_product(MLC_AB, job->rows, padded, outputs, job->dy, w, corner(job->dx, 0, k));
         emit_product(job,
                      (mlc_tile){.offset = weights->offset + k,
                                 .lines = outputs,

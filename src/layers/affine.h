@@ -5,6 +5,7 @@
  * fewer than MLC_PAD outputs it is stored transposed instead, so that padding wastes no work. */
 #pragma once
 
+#include "kernels/blas.h"
 #include "kernels/vector.h"
 #include "layers/catalog.h"
 
@@ -12,6 +13,7 @@
 #define mlc_affine_forward MLC_VARIANT(mlc_affine_forward)
 #define mlc_affine_backward MLC_VARIANT(mlc_affine_backward)
 #define mlc_affine_postpone MLC_VARIANT(mlc_affine_postpone)
+#define mlc_add_product MLC_VARIANT(mlc_add_product)
 #define mlc_row_forward MLC_VARIANT(mlc_row_forward)
 #define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
 #define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
@@ -35,6 +37,11 @@ void mlc_affine_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_block
  * sparse rows it leaves the weights' decay there instead, for as long as updates follow. */
 bool mlc_affine_postpone(const mlc_layer *layer, const mlc_pass *pass, mlc_block y_gradient,
                          mlc_share alone, const mlc_sink *sink);
+
+/* c[m][n] += the product of a and b over k, as MLC_AB or MLC_A_BT. One row goes to the loops below.
+ */
+void mlc_add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a, mlc_block b,
+                     mlc_block c);
 
 /* The same products for one row, where GEMM runs at a quarter of its speed. w is [depth][width],
  * with `width` a multiple of MLC_PAD. Those that read x skip its zeros, which are half of an image

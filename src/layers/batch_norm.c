@@ -102,6 +102,22 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
     }
 }
 
+static double as_scaling(const mlc_layer *layer, const void *values, double *origin,
+                         double *slope) {
+    const mlc_tensor *tensors = layer->tensors;
+    const real *column = values;
+    double farthest = 0;
+    for (size_t j = 0; j < layer->shape.size; j++, column++) {
+        const double mean = column[tensors[MEAN].offset];
+        const double deviation =
+            sqrt(column[tensors[VARIANCE].offset] + ((const settings *)&layer->settings)->epsilon);
+        slope[j] = column[tensors[SCALE].offset] / deviation;
+        origin[j] = column[tensors[SHIFT].offset] - slope[j] * mean;
+        farthest = fmax(farthest, fabs(mean) / deviation);
+    }
+    return farthest;
+}
+
 static void emit(const mlc_sink *sink, mlc_share share, size_t offset, vec gradient) {
     mlc_tile tile = {.offset = offset, .lines = 1, .length = LANES};
     mlc_sink_open(sink, &tile, share.scratch);
@@ -145,6 +161,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_batch_norm) = {
     .activates = true,
     .couples_rows = true,
     .pytorch_names = (const char *const[]){"weight", "bias", "running_mean", "running_var"},
+    .as_scaling = as_scaling,
     .plan = plan,
     .forward = forward,
     .backward = backward,

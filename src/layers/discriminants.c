@@ -70,8 +70,13 @@ static void apply_whitenings(const mlc_layer *layer, const mlc_pass *pass, mlc_b
             const size_t width = mlc_round_up(end - j, 64 / sizeof(real));
             const mlc_block triangle = {tensor_row(layer, pass, MLC_FACTORS, k * columns) + j,
                                         stride};
-            mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, width, end, 1, u, triangle, z,
-                                      false});
+            if (rows > 1) {
+                mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, width, end, 1, u, triangle,
+                                          z, false});
+            } else {
+                memset(z.data, 0, width * sizeof(real));
+                mlc_add_product(MLC_AB, 1, width, end, u, triangle, z);
+            }
             subtract_squares((mlc_block){block_at(y, 0, k), y.stride}, z,
                              tensor_row(layer, pass, MLC_WHITENED_MEANS, k) + j, rows, width);
         }

@@ -64,6 +64,7 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
 const mlc_layer_type MLC_VARIANT(mlc_layer_dropout) = {
     .component = {"dropout", "In training, zeroes values at random.", options},
     .is_random = true,
+    .only_trains = true,
     .plan = plan,
     .forward = forward,
     .backward = backward,

@@ -1,8 +1,6 @@
 /* What the heads of the generative classifiers have in common. */
 #include "layers/generative.h"
 
-#include "kernels/blas.h"
-
 /* Features are made in tiles that stay in the first-level cache. */
 enum { TILE_SIZE = 24576 / sizeof(real), WIDEST_TILE = 128 };
 
@@ -35,16 +33,10 @@ static void multiply_tile(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
     for (size_t k = 0, width; k < weights->columns; k += width) {
         real *corner = (real *)pass->values + mlc_tensor_place(weights, region.columns.begin, k);
         width = is_transposed ? weights->columns : mlc_tensor_panel(weights, k).width;
-        mlc_gemm(&(mlc_gemm_call){.precision = REAL_PRECISION,
-                                  .form = is_transposed ? MLC_A_BT : MLC_AB,
-                                  .m = region.rows.end - region.rows.begin,
-                                  .n = width,
-                                  .k = region.columns.end - region.columns.begin,
-                                  .alpha = 1,
-                                  .a = tile,
-                                  .b = {corner, is_transposed ? weights->depth : width},
-                                  .c = {block_at(y, region.rows.begin, k), y.stride},
-                                  .add = true});
+        mlc_add_product(is_transposed ? MLC_A_BT : MLC_AB, region.rows.end - region.rows.begin,
+                        width, region.columns.end - region.columns.begin, tile,
+                        (mlc_block){corner, is_transposed ? weights->depth : width},
+                        (mlc_block){block_at(y, region.rows.begin, k), y.stride});
     }
 }
 

@@ -88,11 +88,20 @@ struct mlc_layer_type {
     bool couples_rows; /* in training, a row's output depends on the whole batch */
     bool is_random;    /* in training */
     bool takes_sparse; /* as the network's input: see mlc_pass */
+
+    /* For folding (fold.h). A layer that absorbs has one input, and begins or ends with x W + b. W
+     * and b are its first two tensors, and b is described even where it is not counted. */
+    bool only_trains; /* and in prediction passes its input on */
+    bool absorbs_inputs, absorbs_outputs;
+    /* Optional: in prediction, output j is origin[j] + slope[j] * input j. Sets those, and returns
+     * how many spreads from zero the farthest of the inputs' centres lies. */
+    double (*as_scaling)(const mlc_layer *layer, const void *values, double *origin, double *slope);
     const char *const *pytorch_names; /* of its tensors in a state_dict; NULL if it has no match */
 
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
      * call for, if this is the last layer and they are known, and otherwise 0. */
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
+    /* With one row in the pass it must not call the BLAS, which may lock and allocate. */
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* Optional, for a head: stands in for `forward` when only each row's class is wanted. Returns
      * the first row whose input or best output is not finite, or pass->rows. */

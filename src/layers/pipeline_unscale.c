@@ -10,7 +10,7 @@ typedef struct {
     mlc_scaling mixed, last;    /* of its input, and of the pipeline's output since */
 } trace;
 
-static mlc_scaling no_scaling(size_t width, mlc_arena *arena) {
+mlc_scaling mlc_no_scaling(size_t width, mlc_arena *arena) {
     const mlc_scaling scaling = {mlc_take_doubles(arena, width), mlc_take_doubles(arena, width)};
     for (size_t j = 0; scaling.slope && j < width; j++)
         scaling.slope[j] = 1;
@@ -27,10 +27,10 @@ static bool is_scaled(mlc_scaling scaling, size_t width) {
 const double *mlc_pipeline_origins(const mlc_pipeline *pipeline, mlc_arena *arena) {
     if (!pipeline->count)
         return NULL;
-    mlc_scaling last = no_scaling(pipeline->columns, arena);
+    mlc_scaling last = mlc_no_scaling(pipeline->columns, arena);
     for (const mlc_transform *step = pipeline->steps; step < pipeline->steps + pipeline->count;
          step++) {
-        const mlc_scaling next = step->type->carry ? no_scaling(step->width, arena) : last;
+        const mlc_scaling next = step->type->carry ? mlc_no_scaling(step->width, arena) : last;
         if (step->type->carry && !arena->failed)
             step->type->carry(step, next, last);
         last = next;
@@ -49,7 +49,7 @@ static mlc_status follow(trace *path, const mlc_transform *step, mlc_arena *aren
     if (!type->carry)
         return MLC_OK;
     const mlc_scaling before = path->last;
-    path->last = no_scaling(step->width, arena);
+    path->last = mlc_no_scaling(step->width, arena);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the coefficients");
     if (!type->substitute) {
@@ -77,7 +77,7 @@ static mlc_status unmix(const trace *path, mlc_columns coefficients, size_t coun
 
 static mlc_status unscale(const mlc_pipeline *pipeline, mlc_columns coefficients, size_t count,
                           mlc_arena *arena, mlc_error *error) {
-    trace path = {.last = no_scaling(pipeline->columns, arena)};
+    trace path = {.last = mlc_no_scaling(pipeline->columns, arena)};
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the coefficients");
     for (size_t i = 0; i < pipeline->count; i++)

@@ -84,6 +84,9 @@ typedef struct {
     double *origin, *slope;
 } mlc_scaling;
 
+/* Origins of 0 and slopes of 1. Check arena->failed afterwards. */
+mlc_scaling mlc_no_scaling(size_t width, mlc_arena *arena);
+
 /* Only `apply` and `pull_back` are required. */
 struct mlc_transform_type {
     mlc_component component;

@@ -43,11 +43,17 @@ static mlc_status read_settings(mlc_model_settings *settings, const mlc_kind *ki
     return mlc_options_finish(&options, error);
 }
 
-mlc_status mlc_model_check_changeable(const mlc_model *model, mlc_error *error) {
+static void drop_snapshot(mlc_model *model) {
+    if (model->snapshot)
+        mlc_snapshot_release(atomic_exchange(&model->snapshot, NULL));
+}
+
+mlc_status mlc_model_check_changeable(mlc_model *model, mlc_error *error) {
     if (!model)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the model is NULL");
     if (model->is_fitting)
         return MLC_FAIL(error, MLC_ERROR_STATE, "the model cannot be changed during its own fit");
+    drop_snapshot(model);
     return MLC_OK;
 }
 
@@ -119,6 +125,7 @@ void mlc_model_adopt(mlc_model *model, mlc_learner *learner) {
     mlc_engine_free(model->loop.engine);
     mlc_free(model->loop.gradient);
     mlc_learner_free(model->learner);
+    drop_snapshot(model);
     model->partial_engine = NULL;
     model->loop = (mlc_own_loop){0};
     model->learner = learner;

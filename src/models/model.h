@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/kind.h"
+#include "models/snapshot.h"
 
 /* Its texts are borrowed from the model's option_text. */
 typedef struct {
@@ -41,14 +42,16 @@ struct mlc_model {
     mlc_learner *learner; /* NULL until it is built or fitted */
     mlc_report report;
     bool is_fitting;
+    mlc_snapshot *_Atomic snapshot; /* of `learner`, for predictors to share; or NULL */
 
     /* Buffers for `learner`, kept between calls. */
     mlc_engine *partial_engine;
     mlc_own_loop loop;
 };
 
-/* Each fails if `model` is NULL. A model cannot be changed from its own callback. */
-mlc_status mlc_model_check_changeable(const mlc_model *model, mlc_error *error);
+/* Each fails if `model` is NULL. A model cannot be changed from its own callback. Every call that
+ * may change it passes the first, which therefore lets go of its snapshot. */
+mlc_status mlc_model_check_changeable(mlc_model *model, mlc_error *error);
 mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error);
 
 static inline size_t mlc_model_threads(const mlc_model *model) {

@@ -2,7 +2,7 @@
 #include "kernels/blas.h"
 #include "models/model.h"
 
-static mlc_status check_model(const mlc_model *model, mlc_error *error) {
+static mlc_status check_model(mlc_model *model, mlc_error *error) {
     MLC_TRY(mlc_model_check_changeable(model, error));
     return mlc_model_check_built(model, error);
 }

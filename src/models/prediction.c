@@ -11,6 +11,12 @@ enum { BLOCK_SIZE = 2048, MOST_ROWS = 256, WIDEST = 4096, COLUMN_RUN = 1024 };
 /* What reading one value from memory costs, in multiplications of a matrix product. */
 enum { READING_COST = 32 };
 
+void mlc_prediction_doubt(mlc_prediction *prediction, size_t row) {
+    size_t first = atomic_load_explicit(&prediction->fault, memory_order_relaxed);
+    while (row < first && !atomic_compare_exchange_weak(&prediction->fault, &first, row))
+        continue;
+}
+
 mlc_tray mlc_tray_plan(const mlc_graph *graph, size_t rows, mlc_arena *arena) {
     const size_t stride = mlc_row_stride(rows), outputs = mlc_max(mlc_graph_outputs(graph), 2);
     return (mlc_tray){{mlc_take(arena, outputs, stride * mlc_real_size(graph->precision)), stride},
@@ -23,7 +29,7 @@ static void write_turned(const mlc_prediction *self, mlc_block turned, size_t fi
     const mlc_precision to = output->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
     const size_t columns = mlc_array_row_shape(output).size;
     mlc_block target;
-    if (self->wish != MLC_ANSWERS &&
+    if (self->wish != MLC_ANSWERS && count > 1 &&
         mlc_array_borrow(&target, output, (mlc_picks){NULL, first, count}, to)) {
         mlc_loops_for(to)->gather(target,
                                   &(mlc_gather){turned.data, mlc_real_type(from), 1,
@@ -129,7 +135,7 @@ static void sweep_part(void *context, size_t part, size_t parts) {
             sound = find_fault(graph, job.scores, count);
         }
         if (sound < count) {
-            prediction->faults[part] = 1 + first + sound;
+            mlc_prediction_doubt(prediction, first + sound);
             return;
         }
         mlc_tray_serve(own->tray, prediction, first, count);

@@ -13,22 +13,50 @@ typedef enum {
     MLC_LOSSES
 } mlc_wish;
 
-typedef struct {
-    const mlc_learner *learner;
-    const mlc_rows *rows;
-    size_t threads;
-    mlc_wish wish;
-    mlc_array output;
-    bool is_checked; /* otherwise each block of x is, while it is in cache */
-    /* For each thread, 1 + its first row that overflowed or whose block is in doubt, or 0. */
-    size_t faults[MLC_MAX_THREADS];
-} mlc_prediction;
-
 /* One thread's room for turned scores. */
 typedef struct {
     mlc_block scores;  /* [max(outputs, 2)][rows] */
     uint32_t *classes; /* [rows] */
 } mlc_tray;
+
+/* An engine with its trays. Start from a `load`, and end by freeing the engine. */
+typedef struct {
+    mlc_load load;
+    mlc_engine *engine; /* NULL until it is planned */
+    mlc_tray *trays;    /* one for each lane */
+    size_t piece_rows;  /* that a tray holds */
+} mlc_workspace;
+
+mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learner, size_t threads,
+                              mlc_error *error);
+
+/* What answers: a model or a predictor. */
+typedef struct {
+    const mlc_kind *kind;
+    const mlc_learner *learner;
+    size_t threads;
+    mlc_workspace *workspace; /* which is planned when it is first needed */
+} mlc_oracle;
+
+/* Checks the wish and `output`, and fills that from rows in memory. MLC_LABELS and MLC_SCORES give
+ * way to values or answers where the loss calls for those. One dense row, in a workspace that is
+ * planned for one thread, takes no lock or allocation. */
+mlc_status mlc_predict(const mlc_oracle *oracle, const mlc_dataset *data, mlc_wish wish,
+                       const mlc_array *output, mlc_error *error);
+
+typedef struct {
+    const mlc_learner *learner;
+    const mlc_rows *rows;
+    size_t threads;
+    mlc_workspace *workspace;
+    mlc_wish wish;
+    mlc_array output;
+    bool is_checked;     /* otherwise each block of x is, while it is in cache */
+    atomic_size_t fault; /* the first row that overflowed or whose block is in doubt, or SIZE_MAX */
+} mlc_prediction;
+
+/* Any thread may call this. */
+void mlc_prediction_doubt(mlc_prediction *prediction, size_t row);
 
 mlc_tray mlc_tray_plan(const mlc_graph *graph, size_t rows, mlc_arena *arena);
 

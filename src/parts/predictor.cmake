@@ -1,0 +1,2 @@
+sources(plain layers fold)
+sources(plain models predictor snapshot)
