@@ -1,12 +1,27 @@
 pkg_check_modules(POPT REQUIRED IMPORTED_TARGET popt)
 
-add_executable(mlcore-bench
+set(bench_sources
     main.c arguments.c data.c models.c output.c support.c
     compare.c curves.c experiment.c paths.c problem.c results.c trial.c
-    speed.c workload.c)
-target_link_libraries(mlcore-bench PRIVATE mlcore mlcore_report PkgConfig::POPT)
-set_target_properties(mlcore-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    prediction.c speed.c workload.c)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_executable(mlcore-bench ${bench_sources})
+target_link_libraries(mlcore-bench PRIVATE mlcore mlcore_report PkgConfig::POPT)
+
+# The same program with the peers linked in. peers/run installs them, and says where.
+if(EXISTS "${MLCORE_ONNXRUNTIME}/lib/libonnxruntime.so")
+  add_executable(mlcore-bench-peers EXCLUDE_FROM_ALL
+      ${bench_sources} peers/with_fann.c peers/with_onnxruntime.c)
+  target_compile_definitions(mlcore-bench-peers PRIVATE BENCH_PEERS)
+  target_include_directories(mlcore-bench-peers PRIVATE .)
+  target_include_directories(mlcore-bench-peers SYSTEM PRIVATE
+      ${MLCORE_ONNXRUNTIME}/include/onnxruntime/core/session)
+  target_link_libraries(mlcore-bench-peers PRIVATE mlcore mlcore_report PkgConfig::POPT
+      floatfann ${MLCORE_ONNXRUNTIME}/lib/libonnxruntime.so)
+endif()
+
+unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)
 if(MLCORE_TESTS)
   add_subdirectory(tests)
 endif()

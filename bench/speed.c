@@ -1,6 +1,8 @@
-/* `mlcore-bench speed`: how fast the library fits named workloads, or any shape. */
+/* `mlcore-bench speed`: how fast the library fits named workloads, or any shape, and how fast
+ * the fitted networks predict. */
 #include "commands.h"
 #include "output.h"
+#include "prediction.h"
 #include "report/progress.h"
 #include "report/table.h"
 #include "workload.h"
@@ -10,7 +12,8 @@
 #include <unistd.h>
 
 #define DEBIAN_FASHION "/usr/share/datasets/fashion-mnist"
-#define ALL_WORKLOADS "mlp-tiny mlp-fashion mlp-sgd1 mlp-wide least-squares"
+#define NETWORKS "mlp-tiny mlp-fashion mlp-sgd1 mlp-wide"
+#define ALL_WORKLOADS NETWORKS " least-squares"
 
 typedef struct {
     const char *name, *layers, *optimizer;
@@ -27,7 +30,7 @@ static const preset presets[] = {
 
 static struct {
     char *layers, *columns, *rows, *batch, *epochs, *optimizer, *rate, *options;
-    char *threads, *repeats, *data, *output;
+    char *predict, *threads, *repeats, *data, *output;
     int save_data;
 } given;
 
@@ -40,14 +43,15 @@ static const struct poptOption option_table[] = {
     OPTION("optimizer", &given.optimizer, "NAME", "a network's update rule"),
     OPTION("rate", &given.rate, "RATE", "a network's learning rate (0.001)"),
     OPTION("options", &given.options, "TEXT", "more options for the model, as key=value ..."),
+    OPTION("predict", &given.predict, "LIST", "time predictions of so many rows, as in 1,32,all"),
     OPTION("threads", &given.threads, "N", "threads (all cores)"),
-    OPTION("repeats", &given.repeats, "N", "timed fits of each workload (5)"),
+    OPTION("repeats", &given.repeats, "N", "timed runs of each workload (5)"),
     OPTION("data", &given.data, "DIR", "Fashion-MNIST, for networks from 784 to 10"),
     OPTION("output", &given.output, "DIR", "write JSON and CSV here"),
     {"save-data", 0, POPT_ARG_NONE, &given.save_data, 0, "write the rows there too", NULL},
     POPT_AUTOHELP POPT_TABLEEND};
 
-static const report_column columns[] = {
+static const report_column fit_columns[] = {
     {"name", "workload", REPORT_TEXT},
     {"data", "data", REPORT_TEXT},
     {"seconds", "median", REPORT_SECONDS},
@@ -59,6 +63,14 @@ static const report_column columns[] = {
     {"loss", "loss", REPORT_NUMBER},
     {"score", "score", REPORT_NUMBER},
     {0},
+};
+
+static const report_column prediction_columns[] = {
+    {"name", "workload", REPORT_TEXT},           {"data", "data", REPORT_TEXT},
+    {"contestant", "library", REPORT_TEXT},      {"batch_size", "rows", REPORT_COUNT},
+    {"seconds", "median", REPORT_SECONDS},       {"seconds_low", "fastest", REPORT_SECONDS},
+    {"seconds_high", "slowest", REPORT_SECONDS}, {"rows_per_second", "rows/s", REPORT_COUNT},
+    {"error", "error", REPORT_NUMBER},           {0},
 };
 
 static preset preset_named(const char *name) {
@@ -92,7 +104,7 @@ static workload workload_from(preset base) {
 
 static size_t choose_workloads(workload chosen[MAX_WORDS + 2], word_list names) {
     if (!names.count && !given.layers && !given.columns)
-        names = parse_list("workloads", ALL_WORKLOADS, ' ', NULL);
+        names = parse_list("workloads", given.predict ? NETWORKS : ALL_WORKLOADS, ' ', NULL);
     size_t count = 0, networks = 0;
     for (size_t i = 0; i < names.count; i++)
         chosen[count++] = workload_from(preset_named(names.word[i]));
@@ -105,6 +117,8 @@ static size_t choose_workloads(workload chosen[MAX_WORDS + 2], word_list names) 
         chosen[count++] = workload_from(preset_named("least-squares"));
     if (!networks && (given.batch || given.epochs || given.optimizer || given.rate || given.data))
         die("--batch, --epochs, --optimizer, --rate and --data have no effect on least squares");
+    if (given.predict && networks < count)
+        die("--predict times networks, not least squares");
     return count;
 }
 
@@ -140,7 +154,7 @@ static json_t *describe(const workload *work, const measurement *result) {
     /* clang-format off */
     return json_pack("{ss ss sI sI so ss? so so sI sf sf sf so so sf so so}",
         "name", work->name,
-        "data", fashion_folder(work) ? "Fashion-MNIST" : "synthetic",
+        "data", work->data,
         "rows", (json_int_t)work->rows,
         "columns", (json_int_t)work->columns,
         "layers", layers,
@@ -159,16 +173,33 @@ static json_t *describe(const workload *work, const measurement *result) {
     /* clang-format on */
 }
 
-static json_t *run(workload work, size_t repeats) {
+static void time_predictions(json_t *results, const workload *work, const samples *rows,
+                             size_t repeats) {
+    const word_list sizes = parse_list("--predict", given.predict, ',', NULL);
+    mlc_model *model = workload_fit(work, rows);
+    for (size_t i = 0; i < sizes.count; i++) {
+        const char *size = strcmp(sizes.word[i], "all") == 0 ? NULL : sizes.word[i];
+        const int64_t batch = parse_integer("--predict", size, 1, work->rows, work->rows);
+        prediction_measure(results, work, model, rows, batch, repeats);
+    }
+    mlc_model_free(model);
+}
+
+static void run(json_t *results, workload work, size_t repeats) {
     samples rows = samples_for(&work);
     work.rows = rows.x.shape[0];
-    const measurement result = workload_measure(&work, &rows, repeats);
+    work.data = fashion_folder(&work) ? "Fashion-MNIST" : "synthetic";
+    if (given.predict) {
+        time_predictions(results, &work, &rows, repeats);
+    } else {
+        const measurement result = workload_measure(&work, &rows, repeats);
+        json_array_append_new(results, describe(&work, &result));
+    }
     if (given.save_data) {
         save_array(&work, "x", &rows.x);
         save_array(&work, "y", &rows.y);
     }
     samples_free(&rows);
-    return describe(&work, &result);
 }
 
 void command_speed(int argc, const char **argv) {
@@ -184,10 +215,10 @@ void command_speed(int argc, const char **argv) {
     report_bar bar = report_bar_start(stderr);
     for (size_t i = 0; i < count; i++) {
         report_bar_show(&bar, (double)i / (double)count, chosen[i].name);
-        json_array_append_new(rows, run(chosen[i], repeats));
+        run(rows, chosen[i], repeats);
     }
     report_bar_erase(&bar);
-    report_table(stdout, columns, rows);
+    report_table(stdout, given.predict ? prediction_columns : fit_columns, rows);
 
     json_object_set_new(result, "repeats", json_integer((json_int_t)repeats));
     json_object_set_new(result, "workloads", rows);

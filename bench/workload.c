@@ -24,7 +24,7 @@ static double peak_resident_bytes(void) {
 #endif
 }
 
-static mlc_model *fit(const workload *work, const samples *rows) {
+mlc_model *workload_fit(const workload *work, const samples *rows) {
     char descent[256] = "";
     if (work->layers.count)
         append(descent, sizeof descent,
@@ -41,7 +41,7 @@ static mlc_model *fit(const workload *work, const samples *rows) {
 
 static measurement measure_here(const workload *work, const samples *rows, size_t repeats) {
     const double bytes_before = peak_resident_bytes();
-    mlc_model *model = fit(work, rows);
+    mlc_model *model = workload_fit(work, rows);
     measurement result = {.peak_bytes = peak_resident_bytes() - bytes_before};
     result.loss = model_loss(model, rows);
     result.score = model_score(model, rows);
@@ -50,7 +50,7 @@ static measurement measure_here(const workload *work, const samples *rows, size_
     double seconds[MAX_REPEATS];
     for (size_t i = 0; i < repeats; i++) {
         const double started = report_now();
-        mlc_model_free(fit(work, rows));
+        mlc_model_free(workload_fit(work, rows));
         seconds[i] = report_now() - started;
     }
     result.seconds = spread_of(seconds, repeats);

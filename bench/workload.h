@@ -9,7 +9,7 @@ enum { MAX_REPEATS = 1000 };
 
 /* A network, or without layers a least-squares problem of rows by columns. */
 typedef struct {
-    const char *name;
+    const char *name, *data; /* `data` names the source of the rows */
     layer_widths layers;
     const char *optimizer;
     double learning_rate;
@@ -22,6 +22,9 @@ typedef struct {
     double peak_bytes;  /* resident, beyond the data */
     double loss, score; /* on the training rows */
 } measurement;
+
+/* One fit, in this process. The caller frees the model. */
+mlc_model *workload_fit(const workload *work, const samples *rows);
 
 /* One fit for the memory and the answer, which also warms up; then `repeats` on the clock. */
 measurement workload_measure(const workload *work, const samples *rows, size_t repeats);

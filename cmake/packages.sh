@@ -10,9 +10,11 @@ packages() {
     apt:test) echo g++ libcmocka-dev python3 python3-numpy locales ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    apt:peers) echo libfann-dev ;;
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \
         zlib-devel jansson-devel popt-devel ;;
     dnf:test) echo gcc-c++ libcmocka-devel python3 python3-numpy ;;
+    dnf:peers) echo fann-devel ;;
     brew:build) echo cmake pkgconf openblas jansson popt ;;
     brew:test) echo cmocka python numpy ;;
     conda-forge:build) echo c-compiler fortran-compiler make cmake pkg-config openblas zlib jansson popt ;;

@@ -61,6 +61,20 @@ static void peak_memory_is_each_workloads_own(void **state) {
     json_decref(result);
 }
 
+static void predictions_are_checked_at_each_batch_size(void **state) {
+    (void)state;
+    run(0,
+        "\"$BENCH\" speed --layers 13-21-3 --rows 90 --predict 1,7,all --repeats 1 --output out");
+    json_t *result = read_json("out/speed.json");
+    const double sizes[] = {1, 7, 90};
+    for (size_t i = 0; i < 3; i++) {
+        const json_t *row = json_array_get(json_object_get(result, "workloads"), i);
+        assert_near(number_in(row, "rows_per_second") * number_in(row, "seconds"), sizes[i], 1e-9);
+        assert_true(number_in(row, "error") > 0 && number_in(row, "error") < 1e-6);
+    }
+    json_decref(result);
+}
+
 static void bad_options_get_a_sentence(void **state) {
     (void)state;
     assert_contains(run(1, "\"$BENCH\""), "Usage");
@@ -70,6 +84,8 @@ static void bad_options_get_a_sentence(void **state) {
     assert_contains(run(1, "\"$BENCH\" speed --rows 1e3"), "--rows 1e3: expected a whole number");
     assert_contains(run(1, "\"$BENCH\" speed least-squares --batch 4"), "no effect");
     assert_contains(run(1, "\"$BENCH\" speed --save-data"), "needs --output");
+    assert_contains(run(1, "\"$BENCH\" speed least-squares --predict 1"), "times networks");
+    assert_contains(run(1, "\"$BENCH\" speed mlp-tiny --rows 9 --predict 10"), "from 1 to 9");
     assert_contains(run(1, "\"$BENCH\" speed mlp-fashion --data nowhere"), "nowhere/train-images");
     assert_contains(run(1, "\"$BENCH\" speed mlp-tiny --rows 9 --optimizer adan"), "adan");
 }
@@ -79,6 +95,7 @@ int main(void) {
         cmocka_unit_test(least_squares_matches_the_closed_form_on_the_saved_rows),
         cmocka_unit_test(a_network_of_any_shape_learns_and_is_counted_right),
         cmocka_unit_test(peak_memory_is_each_workloads_own),
+        cmocka_unit_test(predictions_are_checked_at_each_batch_size),
         cmocka_unit_test(bad_options_get_a_sentence),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -25,6 +25,8 @@ static void format_number(char cell[CELL_SIZE], report_format format, double val
         format_rough(cell, value / 1e6, "M");
     else if (format == REPORT_COUNT)
         format_rough(cell, value < 1e4 ? value : value / 1e3, value < 1e4 ? "" : "k");
+    else if (format == REPORT_SECONDS && value > 0 && value < 1e-4)
+        format_rough(cell, value * 1e6, " us");
     else if (format == REPORT_SECONDS)
         format_rough(cell, value < 1 ? value * 1e3 : value, value < 1 ? " ms" : " s");
     else if (format == REPORT_PERCENT)
