@@ -4,6 +4,7 @@
 #include "base/float_mode.h"
 #include "base/memory.h"
 
+#include <errno.h>
 #include <math.h>
 
 mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
@@ -21,10 +22,11 @@ mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
 
 mlc_status mlc_json_parse(json_t **object, const char *text, size_t length, mlc_error *error) {
     json_error_t fault;
+    errno = 0;
     *object = json_loadb(text, length, JSON_REJECT_DUPLICATES, &fault);
     if (json_is_object(*object))
         return MLC_OK;
-    if (!*object && (!*fault.text || json_error_code(&fault) == json_error_out_of_memory))
+    if (errno == ENOMEM) /* which Jansson may report as a fault in the text */
         return MLC_OUT_OF_MEMORY(error, "the JSON text");
     return MLC_FAIL(error, MLC_ERROR_FILE, "it is not a JSON object%s%s", *object ? "" : ": ",
                     *object ? "" : fault.text);

@@ -92,6 +92,10 @@ void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t s
     return copy;
 }
 
+char *mlc_take_text(mlc_arena *arena, const char *text) {
+    return mlc_take_copy(arena, text, strlen(text) + 1, 1);
+}
+
 void mlc_arena_free(mlc_arena *arena) {
     for (void *memory = arena->newest, *older; memory; memory = older) {
         older = header_of(memory)->older;

@@ -29,6 +29,7 @@ typedef struct {
 
 void *mlc_take(mlc_arena *arena, size_t count, size_t size);
 void *mlc_take_copy(mlc_arena *arena, const void *source, size_t count, size_t size);
+char *mlc_take_text(mlc_arena *arena, const char *text);
 
 /* For an array of which little may be used, and which would cost time in proportion to clear. */
 void *mlc_take_uncleared(mlc_arena *arena, size_t count, size_t size);

@@ -50,5 +50,5 @@ typedef struct {
 mlc_shape_text mlc_stored_shape(const mlc_stored *tensor);
 
 /* Makes the bytes of a file, from its metadata and its tensors' names, types and shapes. The caller
- * then fills each tensor's `data`, and frees file->bytes with mlc_free, and nothing else. */
+ * then fills each tensor's `data`, and owns file->bytes, for mlc_free. */
 mlc_status mlc_safetensors_lay_out(mlc_safetensors *file, mlc_error *error);

@@ -72,7 +72,11 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
     if (!graph->size)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the network has no layer with weights; add one with mlc_model_add");
-    graph->values = mlc_take(arena, graph->size, mlc_real_size(precision));
+    return MLC_OK;
+}
+
+mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *error) {
+    graph->values = mlc_take(arena, graph->size, mlc_real_size(graph->precision));
     if (!graph->values)
         return MLC_FAIL(error, MLC_ERROR_MEMORY, "out of memory for %.3g weights",
                         (double)graph->size);

@@ -38,10 +38,13 @@ static inline size_t mlc_graph_bytes(const mlc_graph *graph) {
     return graph->size * mlc_real_size(graph->precision);
 }
 
-/* `targets` is the width for a last layer without units, or 0. The tensors start as zeros. */
+/* `targets` is the width for a last layer without units, or 0. It leaves `values` NULL. */
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,
                           mlc_arena *arena, mlc_error *error);
+
+/* The tensors start as zeros. */
+mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *error);
 
 void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed);
 

@@ -34,14 +34,29 @@ mlc_status mlc_pipeline_add(mlc_pipeline *pipeline, const mlc_transform_type *ty
     return MLC_OK;
 }
 
+static mlc_status plan_width(mlc_transform *step, size_t columns, mlc_error *error) {
+    step->columns = columns;
+    if (step->type->plan)
+        return mlc_error_at(step->type->plan(step, error), error, "%s", step->name);
+    step->width = columns;
+    return MLC_OK;
+}
+
+mlc_status mlc_transform_restore(mlc_transform *step, size_t columns, mlc_error *error) {
+    MLC_TRY(plan_width(step, columns, error));
+    if (step->type->restore)
+        return mlc_error_at(step->type->restore(step, error), error, "%s", step->name);
+    for (size_t t = 0; t < step->type->statistic_count; t++)
+        if (step->tensors[t].length != columns)
+            return MLC_FAIL(error, MLC_ERROR_FILE, "tensor %s has %zu values for %zu columns",
+                            step->tensors[t].name, step->tensors[t].length, columns);
+    return MLC_OK;
+}
+
 static mlc_status plan_step(mlc_transform *step, size_t columns, mlc_arena *arena,
                             mlc_error *error) {
     const mlc_transform_type *type = step->type;
-    step->columns = columns;
-    if (type->plan)
-        MLC_TRY(mlc_error_at(type->plan(step, error), error, "%s", step->name));
-    else
-        step->width = columns;
+    MLC_TRY(plan_width(step, columns, error));
     for (size_t t = 0; t < type->statistic_count; t++) {
         const double *old = step->tensors[t].values;
         const size_t length = step->tensors[t].length = old ? step->tensors[t].length : columns;

@@ -22,6 +22,10 @@ mlc_status mlc_pipeline_add(mlc_pipeline *pipeline, const mlc_transform_type *ty
 mlc_status mlc_pipeline_plan(mlc_pipeline *pipeline, size_t columns, mlc_arena *arena,
                              mlc_error *error);
 
+/* Checks a described step that was given tensors from a file, and sets its width. It allocates
+ * nothing; mlc_pipeline_plan then copies them. */
+mlc_status mlc_transform_restore(mlc_transform *step, size_t columns, mlc_error *error);
+
 bool mlc_pipeline_is_learnt(const mlc_pipeline *pipeline);
 
 /* Whether the rows that go in may hold NaN. */

@@ -52,6 +52,15 @@ static inline mlc_tensor mlc_tensor_table(const char *name, size_t rows, size_t 
     return tensor;
 }
 
+/* A table that is laid out by someone else. */
+static inline mlc_tensor mlc_tensor_view(const char *name, size_t rows, size_t columns,
+                                         size_t stride, size_t offset) {
+    mlc_tensor tensor = mlc_tensor_table(name, rows, columns);
+    tensor.panel = tensor.padded_columns = stride;
+    tensor.offset = offset;
+    return tensor;
+}
+
 /* The panel that holds a column. Element (i, j) lies at offset + i * width + j - first. */
 typedef struct {
     size_t first, width, offset;

@@ -110,6 +110,9 @@ struct mlc_transform_type {
      * place, and the target of its functions below may be their source. */
     mlc_status (*plan)(mlc_transform *step, mlc_error *error);
     mlc_status (*learn)(mlc_transform *step, const mlc_teaching *teaching, mlc_error *error);
+    /* For a step that learns its width or its tensors' lengths: checks tensors that come from a
+     * file, and sets the width. */
+    mlc_status (*restore)(mlc_transform *step, mlc_error *error);
 
     /* Bounds the magnitudes that come out by those that go in, to spare a search for overflow. */
     double (*largest_result)(const mlc_transform *step, double largest_input);

@@ -24,7 +24,7 @@ static mlc_status plan_single_layer(mlc_learner *self, const mlc_model *model, m
 mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model, mlc_shape input,
                                    mlc_error *error) {
     mlc_learner *self = *learner = mlc_allocate(1, sizeof *self);
-    if (!self)
+    if (!self || !(self->option_text = mlc_take_text(&self->arena, model->option_text)))
         return MLC_OUT_OF_MEMORY(error, "the weights");
     self->shape = input;
     self->precision = (mlc_precision)model->settings.training.precision;
@@ -34,27 +34,32 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
     return mlc_pipeline_plan(&self->inputs, input.size, &self->arena, error);
 }
 
-mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
-                                    mlc_error *error) {
-    const mlc_training *training = &model->settings.training;
+mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, size_t outputs,
+                                 mlc_error *error) {
     const size_t width = learner->inputs.width;
     if (!width)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the transforms learn their width from rows; use mlc_model_build_for");
     const mlc_shape input = width == learner->shape.size ? learner->shape : mlc_flat_shape(width);
-    MLC_TRY(model->kind->takes_layers
-                ? mlc_graph_plan(&learner->graph, model->layers, model->layer_count, input,
-                                 learner->is_autoencoder ? width : outputs, learner->precision,
-                                 &learner->arena, error)
-                : plan_single_layer(learner, model, input, outputs, error));
+    return model->kind->takes_layers
+               ? mlc_graph_plan(&learner->graph, model->layers, model->layer_count, input,
+                                learner->is_autoencoder ? width : outputs, learner->precision,
+                                &learner->arena, error)
+               : plan_single_layer(learner, model, input, outputs, error);
+}
+
+mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
+                                    mlc_error *error) {
+    const mlc_training *training = &model->settings.training;
+    MLC_TRY(mlc_model_plan_layers(learner, model, outputs, error));
+    MLC_TRY(mlc_graph_allocate(&learner->graph, &learner->arena, error));
     mlc_graph_initialize(&learner->graph,
                          training->solver ? MLC_INIT_ZEROS : (mlc_init)training->init,
                          (uint64_t)training->seed);
     return MLC_OK;
 }
 
-static mlc_status read_shape(mlc_shape *input, int32_t rank, const int64_t *shape,
-                             mlc_error *error) {
+mlc_status mlc_shape_read(mlc_shape *input, int32_t rank, const int64_t *shape, mlc_error *error) {
     if (rank < 1 || rank >= MLC_MAX_RANK)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "a row has 1 to %d axes, not %d",
                         MLC_MAX_RANK - 1, (int)rank);
@@ -117,7 +122,7 @@ mlc_status mlc_model_build(mlc_model *model, int32_t rank, const int64_t *shape,
     mlc_shape input;
     MLC_TRY(mlc_model_check_changeable(model, error));
     MLC_REQUIRE(shape, error);
-    MLC_TRY(read_shape(&input, rank, shape, error));
+    MLC_TRY(mlc_shape_read(&input, rank, shape, error));
     mlc_attempt attempt;
     mlc_attempt_begin(&attempt, model, false);
     return conclude(model, &attempt, build(&attempt, input, error));

@@ -178,13 +178,21 @@ static mlc_status derive(const mlc_tally *tally, const mlc_fit *fit, mlc_error *
     return MLC_OK;
 }
 
+static mlc_tally_kind tally_kind(const mlc_learner *learner) {
+    const settings *built = (const settings *)&mlc_graph_last(&learner->graph)->settings;
+    return built->covariance == MLC_SHARED ? MLC_TALLY_POOLED : MLC_TALLY_COVARIANCES;
+}
+
+static mlc_store_plan plan_statistics(const mlc_learner *learner) {
+    return mlc_tally_plan(tally_kind(learner), learner);
+}
+
 static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
     const settings *chosen = (const settings *)&fit->training->own;
     const settings *built = (const settings *)&mlc_graph_last(&fit->learner->graph)->settings;
     if (chosen->covariance != built->covariance)
         return mlc_tally_refuse_change("covariance", error);
-    mlc_tally tally = {.kind = chosen->covariance == MLC_SHARED ? MLC_TALLY_POOLED
-                                                                : MLC_TALLY_COVARIANCES};
+    mlc_tally tally = {.kind = tally_kind(fit->learner)};
     MLC_TRY(mlc_tally_update(&tally, fit, error));
     return derive(&tally, fit, error);
 }
@@ -206,4 +214,5 @@ const mlc_kind mlc_kind_gaussian = {
     .loss = "cross_entropy",
     .classifies = true,
     .method = &maximum_likelihood,
+    .plan_statistics = plan_statistics,
 };

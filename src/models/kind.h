@@ -23,6 +23,8 @@ typedef struct {
     mlc_status (*prime)(const mlc_fit *fit, mlc_error *error);
     /* Optional: sees a fit that went well, and may add to its report or refuse it. */
     mlc_status (*review)(const mlc_fit *fit, mlc_error *error);
+    /* For a kind that keeps MLC_STATISTICS: how they lie in that store. */
+    mlc_store_plan (*plan_statistics)(const mlc_learner *learner);
 } mlc_kind;
 
 extern const mlc_component *const mlc_kinds[];

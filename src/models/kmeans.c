@@ -74,9 +74,20 @@ static mlc_status start(mlc_clustering *self, size_t run, mlc_error *error) {
 
 /* The statistics are the clusters' weights and then their offsets, which hold what the centres
  * have lost to rounding. */
+static mlc_store_plan plan_statistics(const mlc_learner *learner) {
+    const mlc_tensor *centres = &mlc_graph_last(&learner->graph)->tensors[0];
+    const size_t clusters = centres->rows, stride = centres->padded_columns;
+    mlc_store_plan plan = {
+        {mlc_tensor_vector("weights", MLC_STATE, clusters, 0),
+         mlc_tensor_view("offsets", clusters, centres->columns, stride, clusters)},
+        clusters * (1 + stride)};
+    plan.tensors[0].is_a_square = true;
+    return plan;
+}
+
 static mlc_status make_statistics(const mlc_clustering *self, mlc_error *error) {
-    return mlc_store_make(&self->fit->learner->stores[MLC_STATISTICS],
-                          self->centres.count * (1 + self->centres.values.stride), error);
+    mlc_learner *learner = self->fit->learner;
+    return mlc_store_make(&learner->stores[MLC_STATISTICS], plan_statistics(learner).count, error);
 }
 
 static size_t count_runs(const mlc_clustering *self) {
@@ -196,4 +207,5 @@ const mlc_kind mlc_kind_kmeans = {
     .loss = "distance",
     .method = &lloyd,
     .settle = settle,
+    .plan_statistics = plan_statistics,
 };

@@ -67,7 +67,7 @@ mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error) {
     return MLC_OK;
 }
 
-static mlc_status set_own_options(mlc_model *model, const char *base, const char *changes,
+mlc_status mlc_model_take_options(mlc_model *model, const char *base, const char *changes,
                                   mlc_error *error) {
     char *text;
     mlc_model_settings settings;
@@ -106,7 +106,7 @@ mlc_status mlc_model_create(mlc_model **model, const mlc_kind *kind, const char 
         return hand_over(model, self, MLC_OUT_OF_MEMORY(error, "the model"));
     self->kind = kind;
     self->layers[self->layer_count++] = (mlc_layer){.name = "input"};
-    return hand_over(model, self, set_own_options(self, base, changes, error));
+    return hand_over(model, self, mlc_model_take_options(self, base, changes, error));
 }
 
 mlc_status mlc_model_new(mlc_model **model, const char *kind, const char *options,
@@ -182,7 +182,7 @@ mlc_status mlc_model_set(mlc_model *model, const char *options, mlc_error *error
     for (size_t i = 0; i < changes.count; i++)
         if (mlc_cut_step(&changes.given[i].key).length)
             return set_with_steps(model, options, error);
-    return set_own_options(model, model->option_text, options, error);
+    return mlc_model_take_options(model, model->option_text, options, error);
 }
 
 mlc_status mlc_model_set_number(mlc_model *model, const char *key, double value, mlc_error *error) {

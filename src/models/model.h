@@ -62,6 +62,10 @@ static inline size_t mlc_model_threads(const mlc_model *model) {
 mlc_status mlc_model_create(mlc_model **model, const mlc_kind *kind, const char *base,
                             const char *changes, mlc_error *error);
 
+/* Gives the model the options `base` overridden by `changes`, which name no step. */
+mlc_status mlc_model_take_options(mlc_model *model, const char *base, const char *changes,
+                                  mlc_error *error);
+
 /* The step in "step.option", which is cut from *key; empty for one of the model's own options. */
 mlc_text mlc_cut_step(mlc_text *key);
 
@@ -84,3 +88,10 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
                                    mlc_error *error);
 mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                     mlc_error *error);
+
+/* The start of the second step: the layers' shapes, without room for their tensors. */
+mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, size_t outputs,
+                                 mlc_error *error);
+
+/* Checks the shape of a row that comes from outside. */
+mlc_status mlc_shape_read(mlc_shape *input, int32_t rank, const int64_t *shape, mlc_error *error);

@@ -171,17 +171,25 @@ static double threshold_for(double threshold, mlc_precision precision) {
     return ((double)(float)threshold + nextafterf((float)threshold, INFINITY)) / 2;
 }
 
-static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
+static mlc_tally_kind tally_kind(const mlc_learner *learner) {
     static const mlc_tally_kind kinds[] = {[MLC_GAUSSIAN] = MLC_TALLY_VARIANCES,
                                            [MLC_BERNOULLI] = MLC_TALLY_PRESENCES,
                                            [MLC_MULTINOMIAL] = MLC_TALLY_COUNTS};
+    return kinds[((const settings *)&mlc_graph_last(&learner->graph)->settings)->distribution];
+}
+
+static mlc_store_plan plan_statistics(const mlc_learner *learner) {
+    return mlc_tally_plan(tally_kind(learner), learner);
+}
+
+static mlc_status solve(const mlc_fit *fit, mlc_error *error) {
     const settings *chosen = (const settings *)&fit->training->own;
     const settings *built = (const settings *)&mlc_graph_last(&fit->learner->graph)->settings;
     if (chosen->distribution != built->distribution)
         return mlc_tally_refuse_change("distribution", error);
     if (chosen->threshold != built->threshold)
         return mlc_tally_refuse_change("threshold", error);
-    mlc_tally tally = {.kind = kinds[chosen->distribution],
+    mlc_tally tally = {.kind = tally_kind(fit->learner),
                        .threshold = threshold_for(chosen->threshold, fit->learner->precision)};
     MLC_TRY(mlc_tally_update(&tally, fit, error));
     return derive(&tally, fit, error);
@@ -202,4 +210,5 @@ const mlc_kind mlc_kind_naive_bayes = {
     .classifies = true,
     .method = &counting,
     .settle = settle,
+    .plan_statistics = plan_statistics,
 };

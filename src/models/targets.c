@@ -14,6 +14,12 @@ static const mlc_loss *loss_for(mlc_meaning meaning) {
                           MLC_FLOAT64);
 }
 
+bool mlc_targets_may_choose(const mlc_kind *kind, const mlc_loss *loss) {
+    const bool is_allowed =
+        kind->takes_layers || kind->classifies == (loss->meaning != MLC_QUANTITIES);
+    return is_allowed && loss == loss_for(loss->meaning);
+}
+
 static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const mlc_dataset *data,
                               mlc_error *error) {
     const bool integers = kind->takes_layers && !mlc_array_is_float(&data->y);

@@ -15,6 +15,9 @@ typedef struct {
 mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_criterion criterion,
                             const mlc_rows *rows, bool partial, mlc_arena *arena, mlc_error *error);
 
+/* Whether loss=auto can lead to this loss. */
+bool mlc_targets_may_choose(const mlc_kind *kind, const mlc_loss *loss);
+
 /* A reading for a model that is built without data. */
 mlc_reading mlc_targets_presume(const mlc_model *model, size_t outputs);
 

@@ -1,1 +1,2 @@
-sources(plain io safetensors)
+mlcore_sources(plain io replace safetensors)
+mlcore_sources(plain models contents load save)

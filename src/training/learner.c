@@ -70,6 +70,7 @@ static mlc_status deepen(mlc_learner *self, const mlc_learner *learner, mlc_erro
     MLC_TRY(mlc_pipeline_plan(&self->targets, self->targets.columns, &self->arena, error));
     MLC_TRY(mlc_names_copy(&self->column_names, learner->column_names, &self->arena, error));
     MLC_TRY(mlc_names_copy(&self->class_names, learner->class_names, &self->arena, error));
+    self->option_text = mlc_take_text(&self->arena, learner->option_text);
     self->graph = mlc_graph_copy(&learner->graph, &self->arena);
     self->classes.labels = mlc_take_copy(&self->arena, learner->classes.labels,
                                          learner->classes.count, sizeof(int64_t));

@@ -18,12 +18,20 @@ enum {
     MLC_STORES
 };
 
+/* The tensors that a store holds, for a model file. `count` is the store's own. */
+enum { MLC_MOST_STORE_TENSORS = 4 };
+typedef struct {
+    mlc_tensor tensors[MLC_MOST_STORE_TENSORS]; /* those that it lacks have no name */
+    size_t count;
+} mlc_store_plan;
+
 /* Replaces the values by `count` zeros. Unchanged on failure. */
 mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error);
 
 typedef struct {
     mlc_arena arena;
-    mlc_shape shape;                     /* of the rows that it takes */
+    const char *option_text; /* the model's when this was planned; they may have changed since */
+    mlc_shape shape;         /* of the rows that it takes */
     mlc_names column_names, class_names; /* the second by label, not by place among the classes */
     mlc_precision precision;
     mlc_pipeline inputs, targets; /* the second scales a regressing network's targets */

@@ -49,8 +49,8 @@ static size_t place_of(const mlc_report *report, const char *key) {
 
 void mlc_report_set(mlc_report *report, const char *key, double value) {
     const size_t place = place_of(report, key);
-    report->fact_count += place == report->fact_count;
-    report->facts[place].key = key;
+    if (place == report->fact_count)
+        memcpy(report->facts[report->fact_count++].key, key, strlen(key) + 1);
     report->facts[place].value = value;
 }
 

@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 
-enum { MLC_LOSS, MLC_VALIDATION_LOSS, MLC_MISTAKES, MLC_HISTORIES, MLC_MAX_FACTS = 16 };
+enum { MLC_LOSS, MLC_VALIDATION_LOSS, MLC_MISTAKES, MLC_HISTORIES };
+enum { MLC_MAX_FACTS = 16, MLC_FACT_KEY_SIZE = 32 };
 
 typedef struct {
     double *values;
@@ -14,7 +15,7 @@ typedef struct {
 typedef struct {
     mlc_stop stop;
     struct {
-        const char *key; /* static text */
+        char key[MLC_FACT_KEY_SIZE];
         double value;
     } facts[MLC_MAX_FACTS];
     size_t fact_count;

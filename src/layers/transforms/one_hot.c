@@ -205,6 +205,25 @@ static mlc_status learn(mlc_transform *step, const mlc_teaching *teaching, mlc_e
     return status;
 }
 
+static mlc_status restore(mlc_transform *step, mlc_error *error) {
+    const double *levels = step->tensors[LEVELS].values;
+    size_t left = step->tensors[LEVELS].length;
+    bool is_sound = step->is_learnt && step->tensors[COUNTS].length == step->columns;
+    for (size_t j = 0; is_sound && j < step->columns; j++) {
+        const double count = step->tensors[COUNTS].values[j];
+        if (!(count >= 0 && count <= (double)mlc_min(left, MOST_LEVELS) && count == floor(count)))
+            return MLC_FAIL(error, MLC_ERROR_FILE, "column %zu cannot have %g levels", j, count);
+        for (size_t k = 1; k < level_count(step, j); k++)
+            is_sound &= levels[k - 1] < levels[k];
+        levels += level_count(step, j);
+        left -= level_count(step, j);
+        step->width += span_of(step, j);
+    }
+    if (!is_sound || left || !step->width || step->width > MLC_MAX_FEATURES)
+        return MLC_FAIL(error, MLC_ERROR_FILE, "its counts and levels are not those of a fit");
+    return MLC_OK;
+}
+
 /* ---- Using them ---- */
 
 /* The indicators start as zeros. A value that is not finite goes into all of them. */
@@ -261,6 +280,7 @@ const mlc_transform_type MLC_VARIANT(mlc_transform_one_hot) = {
     .configure = configure,
     .plan = plan,
     .learn = learn,
+    .restore = restore,
     .apply = apply,
     .pull_back = pull_back,
     .carry = carry,

@@ -35,6 +35,23 @@ mlc_tally mlc_tally_place(mlc_tally tally, double *values) {
     return tally;
 }
 
+mlc_store_plan mlc_tally_plan(mlc_tally_kind kind, const mlc_learner *learner) {
+    const size_t classes = mlc_graph_outputs(&learner->graph), columns = learner->inputs.width;
+    const mlc_tally tally = {.kind = kind, .classes = classes, .columns = columns};
+    const size_t stride = stride_of(&tally), rows = scatter_rows(&tally);
+    const size_t sums = mlc_round_up(classes, MLC_LINE), scatter = sums + classes * stride;
+    mlc_store_plan plan = {{mlc_tensor_vector("weights", MLC_STATE, classes, 0),
+                            mlc_tensor_view("sums", classes, columns, stride, sums)},
+                           mlc_tally_size(&tally)};
+    plan.tensors[0].is_a_square = true;
+    if (mlc_tally_has_means(&tally)) {
+        plan.tensors[2] = mlc_tensor_view("scatter", rows, columns, stride, scatter);
+        plan.tensors[3] =
+            mlc_tensor_view("origins", classes, columns, stride, scatter + rows * stride);
+    }
+    return plan;
+}
+
 void mlc_tally_add_outer(const mlc_tally *tally, size_t k, const double *gap, double factor) {
     for (size_t j = 0; j < tally->columns; j++)
         if (tally->kind == MLC_TALLY_VARIANCES)

@@ -32,6 +32,9 @@ typedef struct {
 size_t mlc_tally_size(const mlc_tally *tally);
 mlc_tally mlc_tally_place(mlc_tally tally, double *values);
 
+/* How the tally that a learner keeps lies in its store. */
+mlc_store_plan mlc_tally_plan(mlc_tally_kind kind, const mlc_learner *learner);
+
 static inline bool mlc_tally_has_means(const mlc_tally *tally) {
     return tally->kind >= MLC_TALLY_VARIANCES;
 }
