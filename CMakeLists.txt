@@ -7,6 +7,7 @@ string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(MLCORE_PROGRAMS "Build mlcore-bench and the examples" ${top_level})
 option(MLCORE_INSTALL "Make rules that install mlcore" ${top_level})
 option(MLCORE_TESTS "Build the tests" OFF)
+option(MLCORE_PRECOMPILE "Precompile the intrinsics' header, which ccache and clangd dislike" OFF)
 set(MLCORE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(MLCORE_BLAS private CACHE STRING "private: a hidden copy of OpenBLAS; shared: the system's")
 

@@ -7,8 +7,9 @@ packages() {
         libopenblas-pthread-dev liblapacke-dev zlib1g-dev libjansson-dev libpopt-dev ;;
     apt:plots) echo gnuplot-nox ;;
     apt:fashion) echo dataset-fashion-mnist ;;
-    apt:test) echo g++ libcmocka-dev python3 python3-numpy locales ;;
+    apt:test) echo ninja-build g++ libcmocka-dev python3 python3-numpy locales ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
+    apt:packaging) echo dpkg-dev file git ccache ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     apt:peers) echo libfann-dev ;;
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \

@@ -8,6 +8,13 @@ if(MLCORE_SANITIZE)
   list(APPEND example_flags -fsanitize=${MLCORE_SANITIZE})
 endif()
 
+# Many tests link all of OpenBLAS, which gold does in less than half the time.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold MLCORE_HAS_GOLD)
+if(MLCORE_HAS_GOLD)
+  add_link_options(-fuse-ld=gold)
+endif()
+
 add_library(test_support OBJECT support.c pokemon.c tables.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(test_support PUBLIC MLC_SANITIZED=${sanitized})
