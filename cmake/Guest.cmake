@@ -10,8 +10,9 @@ endif()
 # A host without a build type has not asked for a slow library.
 add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
 
-# What a host may choose for its own code, and ours cannot bear: we test for NaN, and files share
-# the names of their static functions.
-add_compile_options(-fno-fast-math)
+# A host's choices are for its own code. Ours tests for NaN, has not met the host's warnings, reuses
+# the names of static functions, and is reached from OpenBLAS in ways that only the linker sees.
+add_compile_options(-fno-fast-math -w)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 set(CMAKE_UNITY_BUILD OFF)
 set(CMAKE_C_EXTENSIONS ON)

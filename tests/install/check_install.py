@@ -168,6 +168,10 @@ class Installation(unittest.TestCase):
             write_host(block("With FetchContent", "cmake"), is_cpp)
             self.assert_app_runs("With FetchContent")
             self.assertFalse((HOST / "build/compile_commands.json").exists())
+        shell("cmake -B build -DMLCORE_INSTALL=ON; cmake --install build --prefix installed", HOST)
+        self.assert_pkg_config_finds(
+            next((HOST / "installed").rename(WORK / "fetched").rglob("*.so"))
+        )
 
     def test_fetch_content_leaves_its_host_alone(self) -> None:
         lists = block("With FetchContent", "cmake").replace(
