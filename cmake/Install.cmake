@@ -60,8 +60,10 @@ if(top_level AND has_notices)
   set(CPACK_PACKAGE_DESCRIPTION
       "The shared library, its headers, and the files for CMake and pkg-config.")
   set(CPACK_STRIP_FILES ON)
-  set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-      OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  # Everyone may enter the package's folders, whatever the packager's umask.
+  file(WRITE ${PROJECT_BINARY_DIR}/open_folders.cmake
+       [[execute_process(COMMAND chmod -R go+rX ${CPACK_TEMPORARY_DIRECTORY})]])
+  set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_BINARY_DIR}/open_folders.cmake)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libs)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

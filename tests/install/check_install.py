@@ -141,7 +141,7 @@ class Installation(unittest.TestCase):
 
     def test_the_debian_package_is_complete(self) -> None:
         shell("cmake -B build -DMLCORE_BLAS=private", SOURCE)
-        shell(block("As a Debian package", "sh"), SOURCE)
+        shell("umask 077\n" + block("As a Debian package", "sh"), SOURCE)
         [package] = SOURCE.glob("mlcore_*.deb")
         depends = shell(
             "dpkg -x $DEB deb; dpkg -e $DEB control; dpkg -f $DEB Depends", WORK, DEB=package
@@ -155,6 +155,7 @@ class Installation(unittest.TestCase):
 
         library = self.assert_stands_alone(WORK / "deb/usr")
         self.assertNotIn(".symtab", shell(f"readelf -S '{library}'", WORK))
+        self.assertEqual(shell("find deb/usr ! -perm -o=r", WORK), "")
         notices = WORK / "deb/usr/share/doc/mlcore"
         self.assertTrue(filecmp.cmp(notices / "copyright", ROOT / "LICENSE"))
         for name, owner in EMBEDDED.items():
