@@ -19,6 +19,16 @@ if(EXISTS "${MLCORE_ONNXRUNTIME}/lib/libonnxruntime.so")
       ${MLCORE_ONNXRUNTIME}/include/onnxruntime/core/session)
   target_link_libraries(mlcore-bench-peers PRIVATE mlcore mlcore_report PkgConfig::POPT
       floatfann ${MLCORE_ONNXRUNTIME}/lib/libonnxruntime.so)
+
+  add_executable(mlcore-start-up EXCLUDE_FROM_ALL peers/start_up.c support.c)
+  target_include_directories(mlcore-start-up PRIVATE .)
+  target_link_libraries(mlcore-start-up PRIVATE mlcore_report ${CMAKE_DL_LIBS})
+
+  add_library(fit-from-c MODULE EXCLUDE_FROM_ALL
+      peers/fit_from_c.c arguments.c models.c support.c ../src/report/clock.c)
+  target_include_directories(fit-from-c PRIVATE . ../src)
+  target_link_libraries(fit-from-c PRIVATE mlcore PkgConfig::POPT)
+  add_dependencies(mlcore-bench-peers mlcore-start-up fit-from-c)
 endif()
 
 unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)

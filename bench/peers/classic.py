@@ -1,15 +1,14 @@
 """Times the classic models, transforms and metrics beside scikit-learn's, in one process."""
 
 import argparse
-import os
 import re
-import sys
 import time
 import warnings
 from statistics import geometric_mean, median
 from typing import Any
 
 from classic_races import Race, everything_at, workloads
+from compare import pin_to_cores
 
 # Idle threads of OpenMP and OpenBLAS spin for up to this long, and would take a core from the next
 # contestant. A quick call is repeated for as long as a stint.
@@ -66,8 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if sys.platform == "linux":  # mlcore's threads follow the cores that it may use
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    pin_to_cores()
     warnings.simplefilter("ignore")
     for rows in map(int, options.rows.split(",")):
         title = f"{rows} rows of {options.columns} columns" if rows else "workloads"

@@ -180,11 +180,15 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def main() -> None:
-    options = parse_options()
-    # JAX has no setting for its threads: it takes every core that it may use.
+def pin_to_cores() -> None:
+    """JAX has no setting for its threads: like mlcore, it takes every core that it may use."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+
+
+def main() -> None:
+    options = parse_options()
+    pin_to_cores()
     leads = {}
     for name in options.workloads or WORKLOADS:
         ours, theirs = race(options, name)

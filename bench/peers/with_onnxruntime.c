@@ -1,5 +1,6 @@
 /* ONNX Runtime as a contestant, through its C interface: a graph of fixed shapes with every
- * optimisation on, and each call's input and output bound in place beforehand. */
+ * optimisation on, and inputs and outputs bound beforehand. Batches are bound where they lie.
+ * Single rows are copied through one binding, which is a few per cent faster. */
 #include "prediction.h"
 
 #include <onnxruntime_c_api.h>
@@ -12,8 +13,9 @@ enum { OPSET = 21, SLICE_ROWS = 1000 };
 typedef struct {
     OrtSession *session;
     OrtRunOptions *options;
-    size_t calls;
-    OrtIoBinding **bindings; /* [calls] */
+    float *row, *scores; /* what the one binding holds, or NULL */
+    size_t count;
+    OrtIoBinding **bindings; /* [count] */
 } runner;
 
 static const OrtApi *api;
@@ -139,10 +141,16 @@ static runner *runner_new(const prediction_job *job, int64_t batch, int64_t thre
     runner *self = allocate(1, sizeof *self);
     self->session = session_for(job, batch, threads);
     must(api->CreateRunOptions(&self->options));
-    self->calls = (size_t)(job->rows / batch);
-    self->bindings = allocate(self->calls, sizeof(OrtIoBinding *));
-    for (size_t i = 0; i < self->calls; i++)
-        self->bindings[i] = bind_rows(self->session, job, (int64_t)i * batch, batch);
+    prediction_job bound = *job;
+    if (batch == 1) {
+        bound.rows = 1;
+        bound.x = self->row = allocate((size_t)job->inputs, sizeof(float));
+        bound.scores = self->scores = allocate((size_t)job->outputs, sizeof(float));
+    }
+    self->count = (size_t)(bound.rows / batch);
+    self->bindings = allocate(self->count, sizeof(OrtIoBinding *));
+    for (size_t i = 0; i < self->count; i++)
+        self->bindings[i] = bind_rows(self->session, &bound, (int64_t)i * batch, batch);
     return self;
 }
 
@@ -159,20 +167,33 @@ static void *open_sliced(const prediction_job *job) {
     return suits ? runner_new(job, SLICE_ROWS, job->threads) : NULL;
 }
 
-static void pass(void *state, const prediction_job *job) {
-    (void)job;
-    const runner *self = state;
-    for (size_t i = 0; i < self->calls; i++)
+static void run_bound(const runner *self) {
+    for (size_t i = 0; i < self->count; i++)
         must(api->RunWithBinding(self->session, self->options, self->bindings[i]));
+}
+
+static void pass(void *state, const prediction_job *job) {
+    const runner *self = state;
+    if (!self->row) {
+        run_bound(self);
+        return;
+    }
+    for (int64_t i = 0; i < job->rows; i++) {
+        memcpy(self->row, job->x + i * job->inputs, (size_t)job->inputs * sizeof(float));
+        run_bound(self);
+        memcpy(job->scores + i * job->outputs, self->scores, (size_t)job->outputs * sizeof(float));
+    }
 }
 
 static void close_runner(void *state) {
     runner *self = state;
-    for (size_t i = 0; i < self->calls; i++)
+    for (size_t i = 0; i < self->count; i++)
         api->ReleaseIoBinding(self->bindings[i]);
     api->ReleaseRunOptions(self->options);
     api->ReleaseSession(self->session);
     free(self->bindings);
+    free(self->row);
+    free(self->scores);
     free(self);
 }
 
