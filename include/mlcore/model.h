@@ -77,6 +77,16 @@ typedef int (*mlc_callback)(const mlc_progress *progress, void *user);
 MLC_API mlc_status mlc_model_set_callback(mlc_model *model, mlc_callback callback, void *user,
                                           mlc_error *error);
 
+/* Returns 0 to go on, anything else to stop. It must not use the model. */
+typedef int (*mlc_interrupt)(void *user);
+
+/* For Ctrl-C and deadlines: asked at most ten times a second, however short the epochs, by fits and
+ * by every call of selection.h that fits. A fit asks on its calling thread, and is then cancelled.
+ * The others ask from any of their threads, and then return MLC_ERROR_STATE. NULL removes it, and
+ * clones do not inherit it. */
+MLC_API mlc_status mlc_model_set_interrupt(mlc_model *model, mlc_interrupt interrupt, void *user,
+                                           mlc_error *error);
+
 /* Learns transforms and weights afresh. `validation` may be NULL.
  * MLC_ERROR_DATA, MLC_ERROR_OPTION: the model is as it was.
  * MLC_ERROR_DIVERGED: it holds its last finite weights, and the report its history. */

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     const mlc_model *model;
+    mlc_watch *watch;
     mlc_selection options;
     mlc_arena arena;
     mlc_rows train, test;
@@ -64,7 +65,8 @@ static void fit_round(void *context, size_t index, size_t threads) {
                                            &own->error);
     if (!own->status) {
         draw(self, random, resample->index);
-        own->status = mlc_fit_variant(&fitted, self->model, NULL, resample, threads, &own->error);
+        own->status = mlc_fit_variant(&fitted, self->model, NULL, resample, threads, self->watch,
+                                      &own->error);
     }
     if (!own->status)
         own->status =
@@ -219,7 +221,8 @@ mlc_status mlc_model_bias_variance(const mlc_model *model, const mlc_dataset *tr
     MLC_REQUIRE(loss, error);
     MLC_REQUIRE(bias, error);
     MLC_REQUIRE(variance, error);
-    estimate self = {.model = model};
+    mlc_watch watch = mlc_model_watch(model);
+    estimate self = {.model = model, .watch = &watch};
     MLC_TRY(mlc_selection_read(&self.options, options, NULL, MLC_ROUNDS_TABLE, __func__, error));
     parts result = {0};
     const mlc_float_mode host = mlc_float_mode_enter();

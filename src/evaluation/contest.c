@@ -99,7 +99,7 @@ static mlc_status try_cell(const fitting *self, trial *own, size_t cell, size_t 
                                 error));
     mlc_status status =
         mlc_fit_variant(&own->model, contest->model, mlc_contest_changes(contest, candidate),
-                        own->sides[MLC_TRAINING], threads, error);
+                        own->sides[MLC_TRAINING], threads, contest->watch, error);
     MLC_TRY(explain(status, contest, own, MLC_TRAINING, error));
     for (int side = 0; side < MLC_FOLD_SIDES && study->sides[side].scores; side++) {
         status = mlc_scorer_score(&study->sides[side].scores[cell], &self->scorer, own->model,
@@ -132,7 +132,7 @@ static bool still_matters(fitting *self, size_t cell, const mlc_error *failure) 
 static void fit_cell(void *context, size_t index, size_t threads) {
     fitting *self = context;
     const size_t cell = self->cells[index];
-    if (!still_matters(self, cell, NULL))
+    if (self->contest->watch->has_stopped || !still_matters(self, cell, NULL))
         return;
     trial own = {0};
     mlc_error failure;
@@ -165,6 +165,8 @@ static mlc_status fit_cells(mlc_contest *contest, mlc_scorer scorer, mlc_error *
     mlc_run_jobs(count, mlc_model_threads(contest->model), contest->division.rows.data, fit_cell,
                  &self);
     pthread_mutex_destroy(&self.lock);
+    if (contest->watch->has_stopped)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "the study was interrupted");
     if (self.starved < cells) {
         const char *options = study->candidates.options[self.starved / study->folds];
         const mlc_status status = MLC_FAIL(error, MLC_ERROR_MEMORY, "%s", self.starvation.message);
@@ -353,7 +355,8 @@ static mlc_status run(mlc_study **study, const mlc_model *model, const mlc_datas
                       request asked, mlc_error *error) {
     if (!model)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the model is NULL");
-    mlc_contest self = {.model = model};
+    mlc_watch watch = mlc_model_watch(model);
+    mlc_contest self = {.model = model, .watch = &watch};
     const mlc_float_mode host = mlc_float_mode_enter();
     const mlc_status status = compete(&self, dataset, &asked, error);
     mlc_float_mode_leave(host);
@@ -397,7 +400,8 @@ static mlc_status refit(mlc_model **best, const mlc_model *model, const mlc_data
     MLC_TRY(mlc_model_vary(best, model, changes, error));
     (*best)->callback = model->callback;
     (*best)->user = model->user;
-    const mlc_status status = mlc_model_fit(*best, dataset, NULL, error);
+    mlc_watch watch = mlc_model_watch(model);
+    const mlc_status status = mlc_model_fit_under(&watch, *best, dataset, error);
     if (status) {
         mlc_model_free(*best);
         *best = NULL;

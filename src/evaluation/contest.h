@@ -7,6 +7,7 @@
 
 typedef struct {
     const mlc_model *model;
+    mlc_watch *watch;
     mlc_selection options;
     mlc_classes classes; /* of a classifier; division.rows are classified by them */
     mlc_division division;

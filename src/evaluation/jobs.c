@@ -31,8 +31,9 @@ void mlc_run_jobs(size_t count, size_t threads, const mlc_dataset *data, mlc_job
 }
 
 mlc_status mlc_fit_variant(mlc_model **fitted, const mlc_model *model, const char *changes,
-                           const mlc_dataset *train, size_t threads, mlc_error *error) {
+                           const mlc_dataset *train, size_t threads, mlc_watch *watch,
+                           mlc_error *error) {
     MLC_TRY(mlc_model_vary(fitted, model, changes, error));
     (*fitted)->settings.training.threads = (int64_t)threads;
-    return mlc_model_fit(*fitted, train, NULL, error);
+    return mlc_model_fit_under(watch, *fitted, train, error);
 }

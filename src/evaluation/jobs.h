@@ -15,4 +15,5 @@ void mlc_run_jobs(size_t count, size_t threads, const mlc_dataset *data, mlc_job
 /* Fits a variant of the model on so many threads. The caller frees *fitted, even on failure. A
  * clone of it has the model's own `threads` again. */
 mlc_status mlc_fit_variant(mlc_model **fitted, const mlc_model *model, const char *changes,
-                           const mlc_dataset *train, size_t threads, mlc_error *error);
+                           const mlc_dataset *train, size_t threads, mlc_watch *watch,
+                           mlc_error *error);

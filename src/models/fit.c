@@ -150,12 +150,15 @@ static mlc_status run(mlc_model *model, mlc_attempt *attempt, const mlc_dataset 
 }
 
 static mlc_status fit_model(mlc_model *model, const mlc_dataset *data,
-                            const mlc_dataset *validation, bool partial, mlc_error *error) {
+                            const mlc_dataset *validation, bool partial, mlc_watch *shared,
+                            mlc_error *error) {
     MLC_TRY(mlc_model_check_changeable(model, error));
     if (!data)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the training dataset is NULL");
     mlc_attempt attempt;
     mlc_attempt_begin(&attempt, model, partial);
+    mlc_watch own = mlc_model_watch(model);
+    attempt.fit.watch = shared ? shared : &own;
     model->is_fitting = true;
     const mlc_status status = run(model, &attempt, data, validation, error);
     model->is_fitting = false;
@@ -165,9 +168,19 @@ static mlc_status fit_model(mlc_model *model, const mlc_dataset *data,
 
 mlc_status mlc_model_fit(mlc_model *model, const mlc_dataset *train, const mlc_dataset *validation,
                          mlc_error *error) {
-    return fit_model(model, train, validation, false, error);
+    return fit_model(model, train, validation, false, NULL, error);
 }
 
 mlc_status mlc_model_partial_fit(mlc_model *model, const mlc_dataset *train, mlc_error *error) {
-    return fit_model(model, train, NULL, true, error);
+    return fit_model(model, train, NULL, true, NULL, error);
+}
+
+mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_dataset *train,
+                               mlc_error *error) {
+    mlc_float_mode host = mlc_float_mode_enter();
+    const bool may_begin = !mlc_watch_says_stop(watch, &host);
+    mlc_float_mode_leave(host);
+    const mlc_status status =
+        may_begin ? fit_model(model, train, NULL, false, watch, error) : MLC_OK;
+    return watch->has_stopped ? MLC_FAIL(error, MLC_ERROR_STATE, "interrupted") : status;
 }

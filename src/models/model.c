@@ -91,6 +91,14 @@ mlc_status mlc_model_set_callback(mlc_model *model, mlc_callback callback, void 
     return MLC_OK;
 }
 
+mlc_status mlc_model_set_interrupt(mlc_model *model, mlc_interrupt interrupt, void *user,
+                                   mlc_error *error) {
+    MLC_TRY(mlc_model_check_changeable(model, error));
+    model->interrupt = interrupt;
+    model->interrupt_user = user;
+    return MLC_OK;
+}
+
 static mlc_status hand_over(mlc_model **result, mlc_model *model, mlc_status status) {
     if (status)
         mlc_model_free(model);
@@ -168,6 +176,8 @@ static mlc_status set_with_steps(mlc_model *model, const char *options, mlc_erro
     MLC_TRY(mlc_model_vary(&variant, model, options, error));
     variant->callback = model->callback;
     variant->user = model->user;
+    variant->interrupt = model->interrupt;
+    variant->interrupt_user = model->interrupt_user;
     const mlc_model old = *model;
     *model = *variant;
     *variant = old;

@@ -38,6 +38,8 @@ struct mlc_model {
     size_t capacity; /* of `layers` and of `additions` */
     mlc_callback callback;
     void *user;
+    mlc_interrupt interrupt;
+    void *interrupt_user;
 
     mlc_learner *learner; /* NULL until it is built or fitted */
     mlc_report report;
@@ -57,6 +59,15 @@ mlc_status mlc_model_check_built(const mlc_model *model, mlc_error *error);
 static inline size_t mlc_model_threads(const mlc_model *model) {
     return (size_t)model->settings.training.threads;
 }
+
+/* For one public call. */
+static inline mlc_watch mlc_model_watch(const mlc_model *model) {
+    return mlc_watch_begin(model->interrupt, model->interrupt_user);
+}
+
+/* One of the fits of a larger call, without validation. MLC_ERROR_STATE: the watch has stopped. */
+mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_dataset *train,
+                               mlc_error *error);
 
 /* A model without steps, and with the options `base` overridden by `changes`. */
 mlc_status mlc_model_create(mlc_model **model, const mlc_kind *kind, const char *base,

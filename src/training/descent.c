@@ -161,7 +161,8 @@ static void run_batches(descent *self, const mlc_rows *chunk) {
     const double cooling = cooling_factor(self);
     for (; batch.first < chunk->count && goes_on(self); batch.first += batch.count) {
         batch.count = mlc_min(self->batch_size, chunk->count - batch.first);
-        const bool is_shown = fit->callback && (learner->batches + 1) % self->progress_every == 0;
+        const bool is_shown =
+            mlc_fit_can_be_cancelled(fit) && (learner->batches + 1) % self->progress_every == 0;
         batch.is_followed = batch.first + batch.count < chunk->count && !is_shown;
         const double rate = learner->stepper.update.learning_rate;
         learner->stepper.update.learning_rate *= step_share(self, batch.count);

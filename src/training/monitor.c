@@ -25,6 +25,8 @@ mlc_status mlc_monitor_begin(mlc_monitor *monitor, const mlc_fit *fit, int64_t e
 
 void mlc_monitor_notify(mlc_monitor *monitor) {
     const mlc_fit *fit = monitor->fit;
+    if (mlc_watch_says_stop(fit->watch, fit->host))
+        fit->report->stop = MLC_STOP_CANCELLED;
     if (!fit->callback)
         return;
     mlc_float_mode_leave(*fit->host);

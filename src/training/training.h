@@ -1,9 +1,9 @@
 /* The options of a fit, and a fit in progress. */
 #pragma once
 
-#include "base/float_mode.h"
 #include "training/engine.h"
 #include "training/report.h"
+#include "training/watch.h"
 
 #include <mlcore/model.h>
 
@@ -84,8 +84,13 @@ struct mlc_fit {
     mlc_report *report;
     mlc_callback callback;
     void *user;
+    mlc_watch *watch; /* or NULL */
     mlc_float_mode *host;
 };
+
+static inline bool mlc_fit_can_be_cancelled(const mlc_fit *fit) {
+    return fit->callback || (fit->watch && fit->watch->ask);
+}
 
 /* The rows in each update. */
 size_t mlc_batch_size(const mlc_training *training, size_t rows);

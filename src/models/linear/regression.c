@@ -53,7 +53,7 @@ static double objective(const mlc_regression *problem, const answer *self) {
 static bool show(void *context, const mlc_frame *frame, const mlc_solution *latest) {
     answer *self = context;
     mlc_progress *progress = &self->monitor.progress;
-    if (latest) {
+    if (latest && self->fit->callback) {
         to_users_units(frame, latest, self);
         mlc_coefficients_write(&self->fit->learner->graph, self->weights, self->intercepts);
         progress->updates = (int64_t)(self->iterations + latest->iterations);
@@ -174,7 +174,7 @@ mlc_status mlc_regress(const mlc_fit *fit, mlc_regression_method method, mlc_err
                                     .intercept = fit->training->intercept,
                                     .l1 = fit->training->l1,
                                     .l2 = fit->training->l2,
-                                    .onlooker = fit->callback ? &onlooker : NULL};
+                                    .onlooker = mlc_fit_can_be_cancelled(fit) ? &onlooker : NULL};
     self = (answer){.fit = fit,
                     .weights = mlc_take_doubles(fit->arena, problem.columns * problem.targets),
                     .intercepts = mlc_take_doubles(fit->arena, problem.targets),
