@@ -7,19 +7,21 @@ packages() {
         libopenblas-pthread-dev liblapacke-dev zlib1g-dev libjansson-dev libpopt-dev ;;
     apt:plots) echo gnuplot-nox ;;
     apt:fashion) echo dataset-fashion-mnist ;;
-    apt:test) echo ninja-build g++ libcmocka-dev python3 python3-numpy locales ;;
+    apt:test) echo ninja-build g++ libcmocka-dev python3 python3-numpy locales \
+        python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
     apt:packaging) echo dpkg-dev file git ccache ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     apt:peers) echo libfann-dev ;;
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \
         zlib-devel jansson-devel popt-devel ;;
-    dnf:test) echo gcc-c++ libcmocka-devel python3 python3-numpy ;;
+    dnf:test) echo gcc-c++ libcmocka-devel python3 python3-numpy \
+        python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
     dnf:peers) echo fann-devel ;;
     brew:build) echo cmake pkgconf openblas jansson popt ;;
-    brew:test) echo cmocka python numpy ;;
+    brew:test) echo cmocka python numpy pytest scipy ;;
     conda-forge:build) echo c-compiler fortran-compiler make cmake pkg-config openblas zlib jansson popt ;;
-    conda-forge:test) echo cxx-compiler cmocka python numpy ;;
+    conda-forge:test) echo cxx-compiler cmocka python numpy pytest pandas scipy threadpoolctl ;;
     *:plots) echo gnuplot ;;
     esac
 }

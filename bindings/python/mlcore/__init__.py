@@ -3,22 +3,39 @@
 from ._callbacks import Progress
 from ._dataset import Dataset, Stream
 from ._library import Error, Info, Status, info, options
+from ._metrics import confusion_matrix, metric
 from ._model import Model, from_bytes, load
+from ._optimizer import Minimum, Optimizer, gradient_check, minimize
 from ._predictor import Predictor
+from ._selection import BiasVariance, Study, bias_variance, cross_validate, learning_curve, search
+from ._selection import validation_curve
 
 __all__ = [
+    "BiasVariance",
     "Dataset",
     "Error",
     "Info",
+    "Minimum",
     "Model",
+    "Optimizer",
     "Predictor",
     "Progress",
     "Status",
     "Stream",
+    "Study",
+    "bias_variance",
+    "confusion_matrix",
+    "cross_validate",
     "from_bytes",
+    "gradient_check",
     "info",
+    "learning_curve",
     "load",
+    "metric",
+    "minimize",
     "options",
+    "search",
+    "validation_curve",
 ]
 
 

@@ -83,10 +83,10 @@ def plain(values: Any, name: str) -> Array:
         return values
     if hasattr(values, "tocsr"):
         raise Error(f"{name} cannot be sparse here")
-    if np.ma.is_masked(values):  # type: ignore[no-untyped-call,unused-ignore]
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
         data = np.asarray(values)
         return np.where(
-            values.mask, np.nan, data if data.dtype.kind in "biuf" else data.astype("O")
+            getattr(values, "mask"), np.nan, data if data.dtype.kind in "biuf" else data.astype("O")
         )
     nullable = getattr(getattr(values, "dtype", None), "numpy_dtype", None)
     if nullable is not None and nullable.kind in "biuf" and hasattr(values, "isna"):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ._library import CALLBACKS
+from ._library import CALLBACKS, Handle, call
 
 # Those whose handlers commonly raise an exception.
 SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
@@ -75,7 +75,7 @@ class Relay:
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
-            present = signal.signal(number, handler.original)
+            present: Any = signal.signal(number, handler.original)
             if present is not handler:  # a callback has set its own
                 signal.signal(number, present)
         self._pointers.clear()
@@ -85,6 +85,36 @@ class Relay:
                 raise self.exception
             finally:
                 self.exception = None
+
+
+def call_aside(model: Handle, name: str, *arguments: object) -> None:
+    """Makes a call that fits copies of `model` on many threads. Only the main thread hears signals,
+    so it does no fitting: it waits, and passes an exception on as the model's interrupt."""
+    if not hears_signals():
+        return call(name, *arguments)
+    stopping, done = threading.Event(), threading.Event()
+    interrupt = CALLBACKS["interrupt"](lambda _: stopping.is_set())
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            call("model_set_interrupt", model, interrupt, None)
+            call(name, *arguments)
+        except BaseException as failure:
+            failures.append(failure)
+        done.set()
+
+    worker = threading.Thread(target=work, name="mlcore")
+    try:
+        worker.start()
+        while not done.wait(0.1):  # a signal that another thread receives does not end a wait
+            pass
+    finally:
+        stopping.set()
+        if worker.is_alive():
+            worker.join()
+    if failures:
+        raise failures.pop()
 
 
 class Progress(NamedTuple):

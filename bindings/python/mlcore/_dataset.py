@@ -6,6 +6,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref
@@ -17,7 +18,9 @@ from ._arrays import Array, Sparse, features, numeric, optional, places, view
 from ._callbacks import Relay
 from ._labels import Labels, decode, labels
 from ._library import Error, Handle, Status, call, function, make
-from ._text import Names, encode, encode_options
+from ._text import Names, encode, encode_options, parse_options
+
+NOT_A_STREAM = "this call needs rows in memory, not a stream"
 
 
 class Naming(NamedTuple):
@@ -25,11 +28,14 @@ class Naming(NamedTuple):
     classes: Names = ()
 
 
-def _describe(handle: Handle, naming: Naming, classes: Labels | None) -> None:
+def _name(handle: Handle, naming: Naming) -> None:
     for noun, names in ("column", naming.columns), ("class", naming.classes):
         if names:
             texts = (ctypes.c_char_p * len(names))(*(encode(n, f"a {noun} name") for n in names))
             call(f"dataset_set_{noun}_names", handle, texts, len(names))
+
+
+def _declare(handle: Handle, classes: Labels | None, naming: Naming) -> None:
     if classes is not None:
         _attach(handle, "classes", classes.coded_by(naming.classes, "classes"))
 
@@ -82,7 +88,7 @@ class Dataset:
         self = cls(numeric(series, "series"))
         self._window_options = encode_options(options)
         marks = None if segments is None else labels(segments, "segments").values
-        handle = self._open_arrays(None, marks)
+        handle = self._open_arrays(self._x, None, marks)
         self._rows = None if marks is None else _row_numbers(handle)
         return self
 
@@ -108,10 +114,9 @@ class Dataset:
             return decode(self._y.values[self.rows], self._y.names)
         if self._window_options is None:
             raise Error("the dataset has no targets", Status.STATE)
-        given = dict(word.split(b"=") for word in self._window_options.split())
-        is_whole = given.get(b"target", b"all") in (b"all", b"default")
-        span = int(given.get(b"span", b"1").replace(b"default", b"1"))
-        width = span * (int(np.prod(self._x.shape[1:])) if is_whole else 1)
+        given = parse_options(self._window_options.decode())
+        is_whole = given.get("target") in ("all", None)
+        width = (given.get("span") or 1) * (math.prod(self._x.shape[1:]) if is_whole else 1)
         output = np.empty((len(self), width) if width > 1 else len(self))
         call("dataset_get_targets", self._open(), view(output))
         return output
@@ -152,8 +157,9 @@ class Dataset:
             return Naming(self._columns, self._classes.names)
         return Naming(self._columns, () if self._y is None else self._y.names)
 
-    def _open_arrays(self, y: Array | None, segments: Array | None = None) -> Handle:
-        x = self._x
+    def _open_arrays(
+        self, x: Array | Sparse, y: Array | None, segments: Array | None = None
+    ) -> Handle:
         if isinstance(x, Sparse):
             handle = make("dataset", "dataset_new_sparse", *map(view, x[:3]), x.shape[1], view(y))
         elif self._window_options is None:
@@ -170,24 +176,20 @@ class Dataset:
         """`allows_new` admits labels that the naming lacks."""
         naming = naming or self._naming()
         order = places(self._columns, naming.columns) if self._columns and naming.columns else None
-        if order is not None:
-            assert not isinstance(self._x, Sparse)
-            self = copy.copy(self)
-            self._x = self._x[:, order]
+        x = self._x if order is None else np.asarray(self._x)[:, order]
         y = (
             None
             if self._y is None
             else self._y.coded_by(naming.classes, "y", allows_new=allows_new)
         )
-        handle = self._open_arrays(y)
+        handle = self._open_arrays(x, y)
         _attach(handle, "weights", self._weights)
         _attach(handle, "groups", self._groups)
         if not allows_new:
             names_classes = y is not None or self._classes is not None
             columns = naming.columns if self._columns else ()
-            _describe(
-                handle, Naming(columns, naming.classes if names_classes else ()), self._classes
-            )
+            _name(handle, Naming(columns, naming.classes if names_classes else ()))
+            _declare(handle, self._classes, naming)
         if self._rows is None:
             return handle
         subset = make("dataset", "dataset_new_subset", handle, view(self._rows))
@@ -213,9 +215,7 @@ class Stream:
 
     def _chunks(self, columns: Names) -> Iterator[Dataset]:
         for chunk in self._source() if callable(self._source) else self._source:
-            rows = as_rows(*chunk, columns=columns) if type(chunk) is tuple else as_rows(chunk)
-            if isinstance(rows, Stream):
-                raise Error("a chunk cannot itself be a stream")
+            rows = as_dataset(*(chunk if type(chunk) is tuple else [chunk]), columns=columns)
             if len(rows):
                 yield rows
 
@@ -228,7 +228,7 @@ class Stream:
         self, naming: Naming, relay: Relay | None = None, *, allows_new: bool = False
     ) -> Handle:
         if relay is None:
-            raise Error("this call needs rows in memory, not a stream")
+            raise Error(NOT_A_STREAM)
         chunks: Iterator[Dataset] = iter(())
         borrowed: list[object] = []
 
@@ -246,8 +246,15 @@ class Stream:
 
         handle = make("dataset", "dataset_new_stream", relay.pointer("chunk_source", bring), None)
         handle.borrowed.append(bring)
-        _describe(handle, Naming(), self._classes)
+        _declare(handle, self._classes, naming)
         return handle
+
+
+def as_dataset(*arguments: Any, **more: Any) -> Dataset:
+    rows = as_rows(*arguments, **more)
+    if isinstance(rows, Stream):
+        raise Error(NOT_A_STREAM)
+    return rows
 
 
 def as_rows(

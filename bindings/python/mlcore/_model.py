@@ -14,8 +14,8 @@ import numpy as np
 from ._arrays import DTYPES, Array, Sparse, features, numeric, view
 from ._callbacks import Display, Progress, Relay, hears_signals
 from ._core import Core, split_weights, text_names
-from ._dataset import Dataset, Stream, as_rows
-from ._library import CArray, Error, Handle, Status, call, call_for_json, function, library, make
+from ._dataset import Dataset, Stream, as_dataset, as_rows
+from ._library import CArray, Error, Handle, Status, call, call_for_json, function, make
 from ._predictor import Predictor
 from ._text import Path, as_arguments, encode, encode_metric, encode_options, encode_path
 from ._text import parse_options
@@ -153,8 +153,9 @@ class Model(Core):
         with self._lock, Relay() as relay:
             naming = self._naming()
             rows = as_rows(x, y, sample_weight, columns=naming.columns, classes=classes)
-            if not self._has_weights():
-                naming = self._learn_naming(rows)
+            if not naming.classes and not function("model_stop")(self._handle):  # never fitted
+                fresh = self._learn_naming(rows)
+                naming = fresh._replace(columns=naming.columns or fresh.columns)
             train = rows._open(naming, relay)
             self._code_weights(naming.classes)
             self._train(relay, progress, callback, "model_partial_fit", train)
@@ -171,8 +172,10 @@ class Model(Core):
                 display.update(seen)
             return bool(callback and callback(seen))
 
-        is_observed = display or callback or hears_signals()
-        observer = relay.pointer("callback", observe) if is_observed else None
+        # Python handles a signal only when it runs, so the interrupt has nothing else to do.
+        interrupt = relay.pointer("interrupt", lambda _: 0) if hears_signals() else None
+        observer = relay.pointer("callback", observe) if display or callback else None
+        self._change("model_set_interrupt", interrupt, None)
         self._change("model_set_callback", observer, None)
         try:
             self._change(name, *rows)
@@ -208,7 +211,7 @@ class Model(Core):
             return predictor._run(verb, x)
         with self._lock:
             is_dense = not isinstance(x, (Dataset, Stream)) and not hasattr(x, "tocsr")
-            if self._is_calling or not is_dense or not hasattr(library(), "mlc_predictor_new"):
+            if self._is_calling or not is_dense:
                 layout = self._layout()
                 return layout.decode(verb, self._fill(verb, x, lambda n: layout.output(verb, n)))
             predictor = self._predictor = self._predictor or Predictor(self)
@@ -217,15 +220,14 @@ class Model(Core):
     def _fill(self, verb: str, x: Any, room: Callable[[int], Array], *more: float) -> Array:
         """Has a verb write something for each row; if there are `more` arguments, two things."""
         naming = self._naming()
-        rows = as_rows(x, columns=naming.columns)
-        if isinstance(rows, Stream):
-            raise Error("this call needs rows in memory, not a stream")
+        rows = as_dataset(x, columns=naming.columns)
         if rows is not x:
             self._layout().check_vector(rows._x.shape)
         output = room(len(rows))
         if len(rows):
             handle = rows._open(naming._replace(classes=rows._naming().classes))
-            self._read("model_" + verb, handle, *more, *map(view, output if more else [output]))
+            outputs = list(output) if more else [output]
+            self._read("model_" + verb, handle, *more, *map(view, outputs))
         return output
 
     def predict_interval(self, x: Any, coverage: float = 0.9) -> tuple[Array, Array]:

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import TYPE_OF, Array, Sparse, features, view
+from ._arrays import Array, Sparse, features, view
 from ._labels import lookup
 from ._library import CError, Error, Handle, Status, call, library, make
 
 if TYPE_CHECKING:
     from ._model import Model
+
+# Limits on the calls that are kept prepared.
+FEW_ROWS, FEW_BYTES, MOST_CALLS = 64, 1 << 15, 32
 
 
 class Layout:
@@ -53,13 +56,13 @@ class Layout:
             )
 
 
-class _Row:
-    """A call for one row, with everything prepared. Copying the row into a buffer whose view is
+class _Call:
+    """A call for a few rows, with everything prepared: copying them into a buffer whose view is
     ready takes a tenth of the time of making a view. The function has no argtypes to check."""
 
     def __init__(self, handle: Handle, layout: Layout, verb: str, like: Array) -> None:
         self.input = np.empty(like.shape, like.dtype)
-        self.output = layout.output(verb, 1)
+        self.output = layout.output(verb, len(like))
         self.table = layout.table_for(verb)
         self.error = CError()
         self.function = library()["mlc_predictor_" + verb]
@@ -74,9 +77,8 @@ class Predictor:
         with model._lock:
             self._layout = model._layout()
             self._handle = make("predictor", "predictor_new", model._handle)
-        self._one_row = (1, *self._layout.row_shape)
-        # A call takes a C predictor from here, with its prepared rows, and then puts it back.
-        self._idle: list[tuple[Handle, dict[object, _Row]]] = [(self._handle, {})]
+        # A call takes a C predictor from here, with its prepared calls, and then puts it back.
+        self._idle: list[tuple[Handle, dict[object, _Call]]] = [(self._handle, {})]
 
     def predict(self, x: Any) -> Array:
         """As Model.predict, for dense rows."""
@@ -94,23 +96,25 @@ class Predictor:
         raise TypeError("a Predictor cannot be pickled or copied; its Model can")
 
     def _run(self, verb: str, x: Any) -> Array:
-        if type(x) is not np.ndarray or x.shape != self._one_row or x.dtype not in TYPE_OF:
-            x = self._dense(x)
         try:
             lane = self._idle.pop()
         except IndexError:
             lane = make("predictor", "predictor_clone", self._handle), {}
         try:
-            handle, prepared = lane
-            if x.shape != self._one_row:
-                return self._run_many(handle, verb, x)
-            row = prepared.get((verb, x.dtype))
-            if row is None:
-                row = prepared[verb, x.dtype] = _Row(handle, self._layout, verb, x)
-            row.input[...] = x
-            if row.function(*row.arguments):
-                raise row.error.exception()
-            return row.output.copy() if row.table is None else row.table[row.output]
+            handle, calls = lane
+            ready = calls.get((verb, x.dtype, x.shape)) if type(x) is np.ndarray else None
+            if ready is None:
+                x = self._dense(x)
+                if len(x) != 1 and not (0 < len(x) <= FEW_ROWS and x.nbytes <= FEW_BYTES):
+                    return self._run_many(handle, verb, x)
+                if len(calls) > MOST_CALLS:
+                    calls.clear()
+                key = (verb, x.dtype, x.shape)
+                ready = calls[key] = calls.get(key) or _Call(handle, self._layout, verb, x)
+            ready.input[...] = x
+            if ready.function(*ready.arguments):
+                raise ready.error.exception()
+            return ready.output.copy() if ready.table is None else ready.table[ready.output]
         finally:
             self._idle.append(lane)
 

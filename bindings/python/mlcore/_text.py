@@ -105,7 +105,7 @@ def _choices(key: str, values: Any, names: Names) -> str:
         words = [_value(key, value, names, "|;") for value in values]
     if not words:
         raise Error(f"{key} has no values to try", Status.OPTION)
-    return "|".join(words)
+    return "|".join(words) + "|" * (len(words) == 1)  # else commas would separate
 
 
 def encode_space(spaces: Iterable[Mapping[str, object]], names: Names) -> bytes:
