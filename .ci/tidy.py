@@ -1,4 +1,4 @@
-"""Runs clang-tidy once on each C file of a build. Vector code is seen in its last variant."""
+"""Runs clang-tidy once on each source file of a build. Vector code is seen in its last variant."""
 import json
 import os
 import subprocess
