@@ -11,7 +11,8 @@ packages() {
         python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
     apt:packaging) echo dpkg-dev file git ccache ;;
-    apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user \
+        rustc rustfmt golang-go ;;
     apt:peers) echo libfann-dev ;;
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \
         zlib-devel jansson-devel popt-devel ;;
