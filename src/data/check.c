@@ -24,7 +24,7 @@ static mlc_status refuse(const char *name, double value, size_t row, size_t colu
     return MLC_FAIL(error, MLC_ERROR_DATA, "%s is %g at row %zu, column %zu%s", name,
                     isnan(value) ? NAN : value, row, column,
                     isfinite(value) ? ", too large for precision=float32"
-                    : is_missing    ? "; to fill in missing values, make impute the first transform"
+                    : is_missing    ? "; to fill in each NaN, make impute the first transform"
                                     : "; expected a finite number");
 }
 

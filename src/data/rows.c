@@ -20,7 +20,7 @@ void mlc_rows_weigh(mlc_rows *rows) {
 
 mlc_status mlc_rows_check_weight(const mlc_rows *rows, mlc_error *error) {
     if (rows->total_weight == 0)
-        return MLC_FAIL(error, MLC_ERROR_DATA, "every row has weight 0");
+        return MLC_FAIL(error, MLC_ERROR_DATA, "every row has weight 0; one must be above zero");
     if (!isfinite(rows->total_weight))
         return MLC_FAIL(error, MLC_ERROR_DATA, "the sum of the rows' weights overflows");
     return MLC_OK;
