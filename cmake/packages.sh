@@ -10,7 +10,7 @@ packages() {
     apt:test) echo ninja-build g++ libcmocka-dev python3 python3-numpy locales \
         python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
-    apt:packaging) echo dpkg-dev file git ccache ;;
+    apt:packaging) echo dpkg-dev file git ccache python3-venv ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user \
         rustc rustfmt golang-go ;;
     apt:peers) echo libfann-dev ;;
