@@ -8,7 +8,7 @@ packages() {
     apt:plots) echo gnuplot-nox ;;
     apt:fashion) echo dataset-fashion-mnist ;;
     apt:test) echo ninja-build g++ libcmocka-dev python3 python3-numpy locales \
-        python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
+        python3-pytest python3-pandas python3-scipy python3-threadpoolctl python3-sklearn ;;
     apt:lint) echo clang-format clang-tidy flake8 mypy git ;;
     apt:packaging) echo dpkg-dev file git ccache python3-venv ;;
     apt:others) echo clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user \
@@ -17,12 +17,12 @@ packages() {
     dnf:build) echo gcc gcc-gfortran make cmake pkgconf openblas-devel openblas-static \
         zlib-devel jansson-devel popt-devel ;;
     dnf:test) echo gcc-c++ libcmocka-devel python3 python3-numpy \
-        python3-pytest python3-pandas python3-scipy python3-threadpoolctl ;;
+        python3-pytest python3-pandas python3-scipy python3-threadpoolctl python3-scikit-learn ;;
     dnf:peers) echo fann-devel ;;
     brew:build) echo cmake pkgconf openblas jansson popt ;;
     brew:test) echo cmocka python numpy pytest scipy ;;
     conda-forge:build) echo c-compiler fortran-compiler make cmake pkg-config openblas zlib jansson popt ;;
-    conda-forge:test) echo cxx-compiler cmocka python numpy pytest pandas scipy threadpoolctl ;;
+    conda-forge:test) echo cxx-compiler cmocka python numpy pytest pandas scipy scikit-learn ;;
     *:plots) echo gnuplot ;;
     esac
 }
