@@ -14,8 +14,9 @@ from sklearn import model_selection, preprocessing
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
-import binding
-from binding import Model
+import mlcore
+from mlcore import Model
+from spelling import fit_transform, metric, model_of
 
 TOLERANCE = 1e-6
 
@@ -49,9 +50,9 @@ class Problem:
 
 
 def coefficients(name: str, ours: Model, theirs: Any) -> Comparisons:
-    weights = np.atleast_2d(theirs.coef_).T
-    yield f"{name}: weights", ours.tensor("weights", *weights.shape), weights
-    yield f"{name}: intercept", ours.tensor("intercept", weights.shape[1]), theirs.intercept_
+    weights, intercept = ours.coefficients()
+    yield f"{name}: weights", weights, np.atleast_2d(theirs.coef_).T
+    yield f"{name}: intercept", intercept, theirs.intercept_
 
 
 def regressions(case: Problem) -> Comparisons:
@@ -73,12 +74,10 @@ def regressions(case: Problem) -> Comparisons:
     for name, (options, theirs) in pairs.items():
         theirs.fit(x, y, sample_weight=weights)
         for form, rows in (("", x), (", sparse", csr_matrix(x))):
-            ours = Model(f"linear {options}").fit(rows, y, weights)
+            ours = model_of(f"linear {options}").fit(rows, y, weights)
             yield from coefficients(name + form, ours, theirs)
             if "l1" in options:
-                yield f"{name}{form}: zeros", ours.tensor(
-                    "weights", x.shape[1]
-                ) == 0, theirs.coef_ == 0
+                yield f"{name}{form}: zeros", ours.coefficients()[0] == 0, theirs.coef_ == 0
 
 
 def logistic_peer(l1: float, l2: float) -> Any:
@@ -112,14 +111,14 @@ def logistics(case: Problem) -> Comparisons:
         ):
             if l1 and options:
                 continue
-            ours = Model(f"logistic l1={l1} l2={l2} {options}").fit(rows, y, weights)
+            ours = model_of(f"logistic l1={l1} l2={l2} {options}").fit(rows, y, weights)
             yield f"{kind}{name}{form}: probabilities", ours.predict_proba(
                 rows
             ), theirs.predict_proba(x)
             # Under l1 alone, the weights of an even number of classes are not unique.
             if l2 or not l1 or y.max() % 2 == 0 or kind == "logistic":
                 yield from coefficients(kind + name + form, ours, theirs)
-    ours = Model(f"logistic l2={penalty} multiclass=one_vs_all").fit(x, y)
+    ours = Model("logistic", l2=penalty, multiclass="one_vs_all").fit(x, y)
     theirs = OneVsRestClassifier(logistic_peer(0, penalty)).fit(x, y)
     yield "one-vs-all: probabilities", ours.predict_proba(x), theirs.predict_proba(x)
 
@@ -136,29 +135,29 @@ def classifiers(case: Problem) -> Comparisons:
     for name, (rows, theirs) in pairs.items():
         yield (
             f"{name}: probabilities",
-            Model(name).fit(rows, y).predict_proba(rows),
+            model_of(name).fit(rows, y).predict_proba(rows),
             theirs.fit(rows, y).predict_proba(rows),
         )
     yield from coefficients(
         "perceptron",
-        Model("perceptron shuffle=false epochs=7").fit(x, y),
+        Model("perceptron", shuffle=False, epochs=7).fit(x, y),
         linear_model.Perceptron(shuffle=False, tol=None, max_iter=7).fit(x, y),
     )
     yield from coefficients(
         "adaline, lbfgs",
-        Model("adaline optimizer=lbfgs l2=1").fit(x, y),
+        Model("adaline", optimizer="lbfgs", l2=1).fit(x, y),
         linear_model.RidgeClassifier(1).fit(x, y),
     )
 
 
 def clusters(case: Problem) -> Comparisons:
     start = case.x[:6].copy()
-    ours = Model("kmeans clusters=6 init=given tolerance=0").start_from("centres", start)
-    ours.fit(case.x, None, case.weights)
+    ours = Model("kmeans", clusters=6, init="given", tolerance=0).build(start.shape[1])
+    ours.set_tensor("centres", start).fit(case.x, None, case.weights)
     theirs = cluster.KMeans(6, init=start, tol=0).fit(case.x, sample_weight=case.weights)
-    yield "kmeans: centres", ours.tensor("centres", *start.shape), theirs.cluster_centers_
+    yield "kmeans: centres", ours.tensors()["centres"], theirs.cluster_centers_
     yield "kmeans: labels", ours.predict(case.x), theirs.labels_
-    yield "kmeans: inertia", ours.report("inertia"), theirs.inertia_
+    yield "kmeans: inertia", ours.report["inertia"], theirs.inertia_
 
 
 def transforms(case: Problem) -> Comparisons:
@@ -183,7 +182,7 @@ def transforms(case: Problem) -> Comparisons:
         "one_hot columns=all": (levels, preprocessing.OneHotEncoder(sparse_output=False)),
     }
     for name, (rows, theirs) in pairs.items():
-        yield name, Model("linear", name).fit_transform(rows), theirs.fit_transform(rows)
+        yield name, fit_transform(name, rows), theirs.fit_transform(rows)
 
 
 def scores(case: Problem) -> Comparisons:
@@ -199,7 +198,7 @@ def scores(case: Problem) -> Comparisons:
         theirs = given[:, 1] if given.ndim == 2 and is_binary else given
         yield (
             name,
-            binding.metric(name, truth, given, weights),
+            metric(name, truth, given, weights),
             peer(truth, theirs, sample_weight=weights, **options),
         )
 
@@ -224,7 +223,7 @@ def scores(case: Problem) -> Comparisons:
     yield from compare("roc_auc", case.labels, chances, metrics.roc_auc_score, multi_class="ovr")
     yield (
         "confusion matrix",
-        binding.confusion_matrix(case.labels, answers, chances.shape[1]),
+        mlcore.confusion_matrix(case.labels, answers),
         metrics.confusion_matrix(case.labels, answers),
     )
 
@@ -236,13 +235,11 @@ def searches(case: Problem) -> Comparisons:
     )
     rows = len(case.x) // 5 * 5
     x, y = case.x[:rows], case.quantities[:rows]
-    ours = Model("linear", "standardize").search(
-        x, y, "l2=log(0.1,1000,5)", "split=consecutive metric=r2"
-    )
-    yield "ridge search: scores", ours.values("mean"), theirs.fit(x, y).cv_results_[
-        "mean_test_score"
-    ]
-    yield "ridge search: refit", ours.best.predict(x), theirs.predict(x)
+    model, space = Model("linear").add("standardize"), {"l2": "log(0.1,1000,5)"}
+    ours = mlcore.search(model, space, x, y, split="consecutive", metric="r2")
+    assert ours.best_model
+    yield "ridge search: scores", ours["mean"], theirs.fit(x, y).cv_results_["mean_test_score"]
+    yield "ridge search: refit", ours.best_model.predict(x), theirs.predict(x)
 
 
 GROUPS: list[Callable[[Problem], Comparisons]] = [

@@ -1,5 +1,6 @@
 """What classic.py times: mlcore with its defaults, and each way that scikit-learn has."""
 
+import gzip
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
-import binding
-from binding import Model
+import mlcore
+from mlcore import Model
+from spelling import fit_transform, metric, model_of
 
 FASHION = os.environ.get("MLCORE_FASHION", "/usr/share/datasets/fashion-mnist")
 
@@ -47,9 +49,7 @@ def objective(x: Any, y: Any, loss: str, l1: float = 0, l2: float = 0) -> Callab
 
     def measure(model: Any) -> float:
         if isinstance(model, Model):
-            outputs = binding.library.mlc_model_outputs(model.handle)
-            weights = model.tensor("weights", x.shape[1], outputs)
-            intercept = model.tensor("intercept", outputs)
+            weights, intercept = model.coefficients()
         else:
             weights, intercept = np.atleast_2d(model.coef_).T, model.intercept_
         z = x @ weights + intercept
@@ -64,19 +64,19 @@ def objective(x: Any, y: Any, loss: str, l1: float = 0, l2: float = 0) -> Callab
 
 
 def inertia(model: Any) -> float:
-    return float(model.report("inertia") if isinstance(model, Model) else model.inertia_)
+    return float(model.report["inertia"] if isinstance(model, Model) else model.inertia_)
 
 
 def fitting(description: str, x: Any, y: Any, peers: dict[str, Any], quality: Any = None) -> Race:
     return Race(
-        lambda: Model(description).fit(x, y),
+        lambda: model_of(description).fit(x, y),
         {name: partial(clone(peer).fit, x, y) for name, peer in peers.items()},
         quality,
     )
 
 
 def predicting(description: str, x: Any, y: Any, peer: Any, verb: str) -> Race:
-    ours, theirs = Model(description).fit(x, y), clone(peer).fit(x, y)
+    ours, theirs = model_of(description).fit(x, y), clone(peer).fit(x, y)
     return Race(partial(getattr(ours, verb), x), {verb: partial(getattr(theirs, verb), x)})
 
 
@@ -316,8 +316,7 @@ def transforms(x: Any) -> Races:
 
     def race(step: str, rows: Any, peer: Any) -> Race:
         return Race(
-            lambda: Model("linear", step).fit_transform(rows),
-            {"fit_transform": partial(peer.fit_transform, rows)},
+            lambda: fit_transform(step, rows), {"fit_transform": partial(peer.fit_transform, rows)}
         )
 
     for step, rows, peer in (
@@ -344,9 +343,7 @@ def evaluation(x: Any, y: Any, labels: Any) -> Races:
     answers, chances = np.where(x[:, 0] > 1, 0, labels), 1 / (1 + np.exp(-guess / 2))
 
     def race(name: str, truth: Any, given: Any, peer: Any) -> Race:
-        return Race(
-            partial(binding.metric, name, truth, given), {"metric": partial(peer, truth, given)}
-        )
+        return Race(partial(metric, name, truth, given), {"metric": partial(peer, truth, given)})
 
     for entry in (
         ("mse", y, guess, metrics.mean_squared_error),
@@ -367,11 +364,11 @@ def evaluation(x: Any, y: Any, labels: Any) -> Races:
     ):
         yield entry[0], partial(race, *entry)
     yield "confusion matrix", lambda: Race(
-        partial(binding.confusion_matrix, labels, answers, 3),
+        partial(mlcore.confusion_matrix, labels, answers),
         {"metric": partial(metrics.confusion_matrix, labels, answers)},
     )
     yield "cross-validation of logistic", lambda: Race(
-        lambda: Model("logistic").cross_validate(x, is_first),
+        lambda: mlcore.cross_validate(Model("logistic"), x, is_first),
         {
             f"n_jobs={jobs}": partial(
                 model_selection.cross_val_score,
@@ -394,10 +391,12 @@ def everything_at(rows: int, columns: int) -> Races:
 
 
 def fashion() -> tuple[Any, Any]:
-    images = binding.read_idx(f"{FASHION}/train-images-idx3-ubyte.gz")
-    return images.reshape(len(images), -1) / 255, binding.read_idx(
-        f"{FASHION}/train-labels-idx1-ubyte.gz"
-    )
+    def read(content: str, header_size: int) -> Any:
+        with gzip.open(f"{FASHION}/train-{content}-ubyte.gz") as file:
+            return np.frombuffer(file.read(), "u1", offset=header_size)
+
+    labels = read("labels-idx1", 8)
+    return read("images-idx3", 16).reshape(len(labels), -1) / 255, labels
 
 
 def logistic_workload() -> Race:
@@ -412,7 +411,7 @@ def softmax_workload() -> Race:
     x, labels = fashion()
     peer, measure = LogisticRegression(max_iter=100), objective(x, labels, "log", l2=1)
     goal, epochs = measure(peer.fit(x, labels)), 1
-    while measure(Model(f"logistic epochs={epochs}").fit(x, labels)) > goal:
+    while measure(Model("logistic", epochs=epochs).fit(x, labels)) > goal:
         epochs += 1 + epochs // 8
     return fitting(f"logistic epochs={epochs}", x, labels, {"lbfgs": peer}, measure)
 
@@ -421,7 +420,7 @@ def ridge_search_workload() -> Race:
     x, y, _ = table(200_000, 100, 1)
     peer = linear_model.RidgeCV(np.geomspace(1e-3, 1e3, 20))
     return Race(
-        lambda: Model("linear").search(x, y, "l2=log(1e-3,1e3,20)").best,
+        lambda: mlcore.search(Model("linear"), {"l2": "log(1e-3,1e3,20)"}, x, y).best_model,
         {"RidgeCV": partial(peer.fit, x, y)},
         objective(x, y, "squares"),
     )
