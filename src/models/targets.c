@@ -35,6 +35,12 @@ static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const
     return MLC_OK;
 }
 
+static mlc_status refuse_lone_class(int64_t label, mlc_names names, mlc_error *error) {
+    if ((uint64_t)label < names.count)
+        return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %s", names.items[label]);
+    return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %lld", (long long)label);
+}
+
 mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_criterion criterion,
                             const mlc_rows *rows, bool partial, mlc_arena *arena,
                             mlc_error *error) {
@@ -56,8 +62,7 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
     MLC_TRY(mlc_classes_find(&reading->classes, rows, arena, error));
     const size_t count = reading->classes.count;
     if (count == 1 && !partial)
-        return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, %lld",
-                        (long long)reading->classes.labels[0]);
+        return refuse_lone_class(reading->classes.labels[0], data->class_names, error);
     if (reading->loss_is_open && model->kind->takes_layers && !data->classes.data &&
         !data->class_names.count && !partial && count > SURELY_CLASSES &&
         count * count > rows->count)

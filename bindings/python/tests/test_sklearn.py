@@ -230,6 +230,11 @@ def test_the_estimator_says_whether_whole_numbers_are_classes() -> None:
     assert Regressor("network", LAYERS, epochs=1).fit(X, Y).model_.classes is None
 
 
+def test_a_lone_class_is_refused_by_name() -> None:
+    with pytest.raises(ValueError, match="only one class, setosa"):
+        Classifier().fit(X, NAMES[Y], sample_weight=Y == 0)
+
+
 def test_the_model_file_keeps_names(tmp_path: Path) -> None:
     frame = pd.DataFrame(X, columns=list("abcd"))
     fitted = Classifier().fit(frame, pd.Series(NAMES[Y], dtype="category"))
