@@ -20,14 +20,32 @@ mlc_status mlc_json_hand_over(char **text, json_t *value, mlc_error *error) {
     return *text ? MLC_OK : MLC_OUT_OF_MEMORY(error, "the JSON text");
 }
 
+typedef struct {
+    const char *next, *end;
+    bool lacks_memory;
+} feed;
+
+/* Jansson's lexer drops a character that it has no memory for, and goes on. So it is given one at a
+ * time, and none after an allocation has failed. */
+static size_t feed_one(void *buffer, size_t size, void *context) {
+    (void)size;
+    feed *self = context;
+    self->lacks_memory |= errno == ENOMEM;
+    if (self->lacks_memory || self->next == self->end)
+        return 0;
+    *(char *)buffer = *self->next++;
+    return 1;
+}
+
 mlc_status mlc_json_parse(json_t **object, const char *text, size_t length, mlc_error *error) {
     json_error_t fault;
+    feed source = {text, text + length, false};
     errno = 0;
-    *object = json_loadb(text, length, JSON_REJECT_DUPLICATES, &fault);
+    *object = json_load_callback(feed_one, &source, JSON_REJECT_DUPLICATES, &fault);
+    if (source.lacks_memory || errno == ENOMEM)
+        return MLC_OUT_OF_MEMORY(error, "the JSON text");
     if (json_is_object(*object))
         return MLC_OK;
-    if (errno == ENOMEM) /* which Jansson may report as a fault in the text */
-        return MLC_OUT_OF_MEMORY(error, "the JSON text");
     return MLC_FAIL(error, MLC_ERROR_FILE, "it is not a JSON object%s%s", *object ? "" : ": ",
                     *object ? "" : fault.text);
 }

@@ -1,6 +1,7 @@
 /* The names of columns or of classes. */
 #include "data/names.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -14,9 +15,10 @@ static mlc_status check_each(json_t *seen, mlc_names names, const char *noun, ml
         if (earlier)
             return MLC_FAIL(error, MLC_ERROR_DATA, "%s %zu and %s %zu are both named \"%.80s\"",
                             noun, (size_t)json_integer_value(earlier), noun, i, name);
+        errno = 0;
         if (!json_object_set_new(seen, name, json_integer((json_int_t)i)))
             continue;
-        return json_object_set_new_nocheck(seen, name, json_integer(0))
+        return !seen || errno == ENOMEM
                    ? MLC_OUT_OF_MEMORY(error, "the names")
                    : MLC_FAIL(error, MLC_ERROR_DATA, "the name of %s %zu is not UTF-8", noun, i);
     }
