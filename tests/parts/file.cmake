@@ -1,0 +1,16 @@
+mlcore_test(models/files INSIDE)
+set_tests_properties(models/files PROPERTIES ENVIRONMENT LOCPATH=${CMAKE_CURRENT_BINARY_DIR})
+mlcore_test(models/files_kept VARIANTS)
+target_compile_definitions(models_files_kept PRIVATE KEPT="${CMAKE_CURRENT_SOURCE_DIR}/models/kept")
+if(NOT APPLE)
+  mlcore_test(models/files_damaged INSIDE)
+  target_link_options(models_files_damaged PRIVATE LINKER:--wrap=calloc,--wrap=malloc)
+  mlcore_test(models/files_on_disk INSIDE)
+  target_link_options(models_files_on_disk PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=rename)
+endif()
+if(NOT MLCORE_SANITIZE)
+  add_test(NAME models/safetensors
+           COMMAND ${MLCORE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/models/check_safetensors.py)
+  set_tests_properties(models/safetensors PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+      "PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python;MLCORE_LIBRARY=$<TARGET_FILE:mlcore>")
+endif()
