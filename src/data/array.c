@@ -40,7 +40,7 @@ bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
 
 void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
                     mlc_precision precision) {
-    const size_t width = mlc_array_row_shape(array).size;
+    const size_t width = mlc_array_row_size(array);
     mlc_gather run = {.type = (mlc_type)array->type,
                       .row_step = array->strides[0],
                       .column_step = array->strides[array->rank - 1],
@@ -64,7 +64,7 @@ void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc
 
 void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_block source,
                      mlc_precision precision) {
-    const size_t width = mlc_array_row_shape(array).size;
+    const size_t width = mlc_array_row_size(array);
     const mlc_precision wanted = array->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
     mlc_block target;
     if (mlc_array_borrow(&target, array, (mlc_picks){NULL, first, count}, wanted)) {

@@ -41,6 +41,13 @@ mlc_status mlc_array_expect_floats(mlc_array *matrix, const mlc_array *array, co
 
 mlc_shape mlc_array_row_shape(const mlc_array *array);
 
+static inline size_t mlc_array_row_size(const mlc_array *array) {
+    size_t size = 1;
+    for (int32_t axis = 1; axis < array->rank; axis++)
+        size *= (size_t)array->shape[axis];
+    return size;
+}
+
 /* The same elements with at least two axes, and as few as the strides allow. Those that follow take
  * their arrays in this form. */
 mlc_array mlc_array_as_rows(const mlc_array *array);

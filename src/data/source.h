@@ -49,7 +49,7 @@ typedef struct {
 } mlc_source;
 
 static inline mlc_source mlc_dense_source(const mlc_array *array) {
-    return (mlc_source){.dense = *array, .columns = mlc_array_row_shape(array).size};
+    return (mlc_source){.dense = *array, .columns = mlc_array_row_size(array)};
 }
 
 static inline bool mlc_source_is_sparse(const mlc_source *source) {

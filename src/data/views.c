@@ -98,16 +98,20 @@ mlc_status mlc_array_check(const mlc_array *array, const char *name, mlc_error *
 }
 
 mlc_shape mlc_array_row_shape(const mlc_array *array) {
+    if (array->rank == 2)
+        return mlc_flat_shape((size_t)array->shape[1]);
     mlc_shape shape = mlc_flat_shape(1);
     for (size_t axis = 1; axis < (size_t)array->rank; axis++) {
         shape.rank = axis;
         shape.extent[axis - 1] = (size_t)array->shape[axis];
-        shape.size *= (size_t)array->shape[axis];
     }
+    shape.size = mlc_array_row_size(array);
     return shape;
 }
 
 mlc_array mlc_array_as_rows(const mlc_array *array) {
+    if (array->rank == 2 && (array->shape[1] > 1 || array->strides[1] == 1))
+        return *array;
     mlc_array rows = {array->data, array->type, 2, {array->shape[0], 1}, {array->strides[0], 1}};
     for (int32_t axis = 1; axis < array->rank; axis++) {
         const int64_t extent = array->shape[axis], stride = array->strides[axis];
@@ -125,7 +129,7 @@ mlc_array mlc_array_as_rows(const mlc_array *array) {
 mlc_status mlc_array_expect(mlc_array *matrix, const mlc_array *array, const char *name,
                             size_t rows, size_t columns, mlc_error *error) {
     MLC_TRY(mlc_array_check(array, name, error));
-    const size_t length = (size_t)array->shape[0], width = mlc_array_row_shape(array).size;
+    const size_t length = (size_t)array->shape[0], width = mlc_array_row_size(array);
     if (length == rows && width == columns) {
         *matrix = mlc_array_as_rows(array);
         return MLC_OK;

@@ -245,6 +245,24 @@ VEC_INLINE void vec_transpose(vec rows[LANES]) {
     }
 }
 
+/* A bit for each lane of x that is not zero. */
+VEC_INLINE unsigned vec_nonzero_bits(vec x) {
+#if defined(MLC_ISA_AVX512)
+    unsigned bits = MLC_JOIN(_mm512_cmp, BY_PRECISION(_ps, _pd), _mask)(x, vec_all(0), _CMP_NEQ_UQ);
+    /* GCC 12 can spill the mask as 16 bits and read 32, so hide from it that the rest are zero. */
+    __asm__("" : "+r"(bits));
+    return bits & ((1U << LANES) - 1);
+#elif defined(MLC_ISA_AVX2)
+    return (unsigned)X86(movemask)((vec)(x != 0));
+#else
+    const vec_mask set = (x != 0) & ((vec_mask){0} + 1) << (vec_mask){LANE_NUMBERS};
+    unsigned bits = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        bits |= (unsigned)set[lane];
+    return bits;
+#endif
+}
+
 /* Writes first + lane for each lane of x that is not zero, and returns how many. `places` must have
  * room for LANES of them. */
 VEC_INLINE size_t vec_list_nonzero(uint32_t *places, vec x, uint32_t first) {

@@ -132,6 +132,14 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
             mlc_add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
         return;
     }
+    if (!pass->training && mlc_skipping_pays(x, rows, inputs)) {
+        const mlc_range columns = {region.columns.begin, end};
+        const real *bias = layer->tensor_count > BIAS ? values + layer->tensors[BIAS].offset : NULL;
+        if (!bias)
+            start_from_bias(layer, pass, y, rows, columns);
+        mlc_skipping_forward(y, x, rows, weights, values, bias, columns);
+        return;
+    }
     const real *upcoming = pass->upcoming && layer->inputs[0] == 0 ? pass->upcoming : x.data;
     const memo *past = mlc_node_of(layer, pass)->memo;
     for (size_t j = region.columns.begin, width; j < end; j += width) {

@@ -18,6 +18,8 @@
 #define mlc_row_input_gradient MLC_VARIANT(mlc_row_input_gradient)
 #define mlc_row_weight_gradient MLC_VARIANT(mlc_row_weight_gradient)
 #define mlc_column_forward MLC_VARIANT(mlc_column_forward)
+#define mlc_skipping_pays MLC_VARIANT(mlc_skipping_pays)
+#define mlc_skipping_forward MLC_VARIANT(mlc_skipping_forward)
 #define mlc_sparse_multiply MLC_VARIANT(mlc_sparse_multiply)
 
 /* Gives the layer the tensors "weights" and perhaps "bias". `units` is MLC_WORD to follow the
@@ -64,6 +66,13 @@ void mlc_row_weight_gradient(mlc_block w, real scale, const real *x, const real 
 
 /* y[rows][1] += x[rows][depth] w[depth] */
 void mlc_column_forward(mlc_block y, mlc_block x, const real *w, size_t rows, size_t depth);
+
+/* y[rows][columns] = bias + x W, or without a bias y += x W, passing over the zeros of x. W is in
+ * panels, and `columns` on multiples of MLC_PAD. The first tells from a sample of x whether that
+ * would be quicker than GEMM. */
+bool mlc_skipping_pays(mlc_block x, size_t rows, size_t inputs);
+void mlc_skipping_forward(mlc_block y, mlc_block x, size_t rows, const mlc_tensor *weights,
+                          const real *values, const real *bias, mlc_range columns);
 
 /* The products with picked rows of a sparse x, for w[inputs][width] and y[picks.count][width].
  * `width` is a multiple of MLC_PAD, or else 1, and then w is contiguous. */

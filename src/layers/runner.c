@@ -92,11 +92,15 @@ typedef struct {
     size_t parts;
 } turn;
 
-static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink) {
-    const mlc_layer *layer = &runner->graph->layers[place];
+static const mlc_activation *activation_of(const mlc_runner *runner, const mlc_layer *layer) {
     const bool skipped =
         !layer->activation->forward || (runner->logits && layer == mlc_graph_last(runner->graph));
-    return (turn){runner, layer, skipped ? NULL : layer->activation, sink,
+    return skipped ? NULL : layer->activation;
+}
+
+static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink) {
+    const mlc_layer *layer = &runner->graph->layers[place];
+    return (turn){runner, layer, activation_of(runner, layer), sink,
                   mlc_threads_for(cost_of(runner->graph, place, runner->entries), runner->pass.rows,
                                   runner->threads)};
 }
@@ -168,8 +172,25 @@ static void forward_part(void *context, size_t part, size_t parts) {
         in_strips(clear, job, region);
 }
 
+/* One thread's prediction, where a small layer takes less time than sharing it out would. */
+static void forward_alone(const mlc_runner *runner) {
+    const mlc_pass *pass = &runner->pass;
+    for (size_t place = 1; place < runner->graph->count - runner->leaves_head; place++) {
+        const mlc_layer *layer = &pass->layers[place];
+        layer->type->forward(layer, pass, (mlc_region){{0, pass->rows}, {0, layer->shape.size}});
+        const mlc_activation *activation = activation_of(runner, layer);
+        if (activation)
+            activation->forward(&layer->activation_settings, pass->nodes[place].value, pass->rows,
+                                layer->shape.size);
+    }
+}
+
 void mlc_runner_forward(const mlc_runner *runner) {
     const mlc_graph *graph = runner->graph;
+    if (runner->threads == 1 && !mlc_runner_output(runner)->gradient.data) {
+        forward_alone(runner);
+        return;
+    }
     const mlc_block gradient = runner->pass.nodes[0].gradient;
     if (gradient.data)
         memset(gradient.data, 0,

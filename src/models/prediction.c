@@ -27,7 +27,7 @@ static void write_turned(const mlc_prediction *self, mlc_block turned, size_t fi
     const mlc_array *output = &self->output;
     const mlc_precision from = self->learner->precision;
     const mlc_precision to = output->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
-    const size_t columns = mlc_array_row_shape(output).size;
+    const size_t columns = mlc_array_row_size(output);
     mlc_block target;
     if (self->wish != MLC_ANSWERS && count > 1 &&
         mlc_array_borrow(&target, output, (mlc_picks){NULL, first, count}, to)) {
