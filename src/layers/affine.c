@@ -1,8 +1,6 @@
 /* The map y = x W + b, and its gradients, as products of cache-sized tiles. */
 #include "layers/affine.h"
 
-#define PANEL (256 / sizeof(real))
-
 /* Rows of a panel in one tile. Unpacked kernels want the tile to stay in the first-level cache
  * until the update rule has seen it; the others want the largest that the sink allows. */
 #define SMALL_TILE_DEPTH ((size_t)64)

@@ -9,6 +9,8 @@
 #include "kernels/vector.h"
 #include "layers/catalog.h"
 
+#define PANEL (256 / sizeof(real))
+
 #define mlc_affine_plan MLC_VARIANT(mlc_affine_plan)
 #define mlc_affine_forward MLC_VARIANT(mlc_affine_forward)
 #define mlc_affine_backward MLC_VARIANT(mlc_affine_backward)

@@ -31,19 +31,23 @@ VEC_INLINE uint64_t mark_up_to(const real *x, size_t left) {
     return left >= DEPTH ? mark(x, DEPTH) : mark(x, left);
 }
 
-VEC_INLINE void add_input(vec *sums, const real *x, const real *w, size_t stride, uint64_t marks,
+/* Takes the first of the marked inputs. Sums past a panel's width go on in the next, `apart` reals
+ * further. */
+VEC_INLINE void add_input(vec *sums, const real *x, mlc_block w, size_t apart, uint64_t marks,
                           size_t vectors) {
-    const size_t k = (size_t)__builtin_ctzll(marks);
+    const size_t k = (unsigned)__builtin_ctzll(marks);
     const vec value = vec_all(x[k]);
-    const real *weights = w + k * stride;
+    const real *weights = block_at(w, k, 0);
     __asm__("" : "+r"(weights)); /* or GCC keeps a pointer for each vector */
-    for (size_t v = 0; v < vectors; v++)
-        sums[v] = vec_fma(value, vec_load(weights + v * LANES, LANES), sums[v]);
+    UNROLL(16)
+    for (size_t j = 0; j < vectors * LANES; j += LANES)
+        sums[j / LANES] = vec_fma(value, vec_load(weights + j / PANEL * apart + j % PANEL, LANES),
+                                  sums[j / LANES]);
 }
 
 /* Where registers allow, inputs take turns at two sets of sums, so that none waits for the last. */
 VEC_INLINE void multiply_strip(tile job, size_t column, size_t vectors) {
-    const real *w = block_at(job.w, 0, column);
+    const mlc_block w = {block_at(job.w, 0, column), job.w.stride};
     for (size_t i = 0; i < job.rows; i++) {
         const real *x = block_at(job.x, i, 0);
         real *y = block_at(job.y, i, column);
@@ -53,12 +57,12 @@ VEC_INLINE void multiply_strip(tile job, size_t column, size_t vectors) {
         for (size_t v = 0; v < vectors; v++)
             sums[v] = vec_load(block_at(job.start, i, column + v * LANES), LANES);
         for (uint64_t marks = job.marks[i]; marks; marks &= marks - 1) {
-            add_input(sums, x, w, job.w.stride, marks, vectors);
+            add_input(sums, x, w, 0, marks, vectors);
             if (vectors > 4)
                 continue;
             if (!(marks &= marks - 1))
                 break;
-            add_input(others, x, w, job.w.stride, marks, vectors);
+            add_input(others, x, w, 0, marks, vectors);
         }
         for (size_t v = 0; v < vectors; v++)
             vec_store(y + v * LANES, LANES, vectors > 4 ? sums[v] : sums[v] + others[v]);
@@ -80,11 +84,44 @@ VEC_INLINE void multiply_tile(tile job, size_t width) {
     }
 }
 
+/* One row gains nothing from tiles, and waits for the second-level cache. With the widest vectors
+ * it takes up to four whole panels side by side, so that its loops end less often. */
+VEC_INLINE void multiply_row(real *y, const real *start, const real *x, const real *w,
+                             size_t inputs, size_t panels) {
+    const size_t vectors = panels * PANEL / LANES;
+    vec sums[4 * PANEL / LANES];
+    UNROLL(16)
+    for (size_t v = 0; v < vectors; v++)
+        sums[v] = vec_load(start + v * LANES, LANES);
+    for (size_t k = 0; k < inputs; k += DEPTH)
+        for (uint64_t marks = mark_up_to(x + k, inputs - k); marks; marks &= marks - 1)
+            add_input(sums, x + k, (mlc_block){(real *)w + k * PANEL, PANEL}, inputs * PANEL, marks,
+                      vectors);
+    UNROLL(16)
+    for (size_t v = 0; v < vectors; v++)
+        vec_store(y + v * LANES, LANES, sums[v]);
+}
+
+/* Returns the first column that is left to do. */
+static size_t begin_row(real *y, const real *start, const real *x, const real *w, size_t inputs,
+                        mlc_range columns) {
+    size_t j = columns.begin;
+    for (size_t panels; j % PANEL == 0 && j + 2 * PANEL <= columns.end; j += panels * PANEL)
+        if (j + 4 * PANEL <= columns.end)
+            multiply_row(y + j, start + j, x, w + j * inputs, inputs, panels = 4);
+        else
+            multiply_row(y + j, start + j, x, w + j * inputs, inputs, panels = 2);
+    return j;
+}
+
 void mlc_skipping_forward(mlc_block y, mlc_block x, size_t rows, const mlc_tensor *weights,
                           const real *values, const real *bias, mlc_range columns) {
     const size_t inputs = weights->rows;
     uint64_t marks[MOST_ROWS];
-    for (size_t first = 0; first < rows; first += MOST_ROWS)
+    if (rows == 1 && VECTOR_BITS == 512)
+        columns.begin = begin_row(y.data, bias ? bias : y.data, x.data, values + weights->offset,
+                                  inputs, columns);
+    for (size_t first = 0; first < rows && columns.begin < columns.end; first += MOST_ROWS)
         for (size_t k = 0; k < inputs; k += DEPTH) {
             tile job = {marks,
                         mlc_min(MOST_ROWS, rows - first),

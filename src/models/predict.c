@@ -10,6 +10,9 @@
 /* An engine's outputs are turned in pieces of about this many, for the first-level cache. */
 enum { PIECE_SIZE = 2048 };
 
+/* Up to so many rows, an engine that is kept is quicker than setting up to predict directly. */
+enum { FEW_ROWS = 16 };
+
 /* So many rows repay a model for folding a copy of its weights. */
 enum { ROWS_TO_FOLD = 4096 };
 
@@ -103,7 +106,8 @@ static mlc_status predict_by_engine(mlc_prediction *self, mlc_error *error) {
 static mlc_status predict_rows(mlc_prediction *self, bool must_check, mlc_arena *arena,
                                mlc_error *error) {
     const mlc_learner *learner = self->learner;
-    const bool directly = !self->workspace->engine && mlc_can_predict_directly(self);
+    const bool is_ready = self->workspace->is_kept && self->rows->count <= FEW_ROWS;
+    const bool directly = !is_ready && mlc_can_predict_directly(self);
     self->is_checked = must_check || learner->inputs.count ||
                        (!directly && mlc_source_is_sparse(&self->rows->data->x));
     if (self->is_checked)

@@ -22,6 +22,7 @@ typedef struct {
 /* An engine with its trays. Start from a `load`, and end by freeing the engine. */
 typedef struct {
     mlc_load load;
+    bool is_kept;       /* for later calls */
     mlc_engine *engine; /* NULL until it is planned */
     mlc_tray *trays;    /* one for each lane */
     size_t piece_rows;  /* that a tray holds */
@@ -40,7 +41,7 @@ typedef struct {
 
 /* Checks the wish and `output`, and fills that from rows in memory. MLC_LABELS and MLC_SCORES give
  * way to values or answers where the loss calls for those. One dense row, in a workspace that is
- * planned for one thread, takes no lock or allocation. */
+ * kept, and planned for one thread, takes no lock or allocation. */
 mlc_status mlc_predict(const mlc_oracle *oracle, const mlc_dataset *data, mlc_wish wish,
                        const mlc_array *output, mlc_error *error);
 

@@ -22,7 +22,7 @@ static mlc_status create(mlc_predictor **predictor, mlc_snapshot *snapshot, cons
         mlc_snapshot_release(snapshot);
         return MLC_OUT_OF_MEMORY(error, "the predictor");
     }
-    *self = (mlc_predictor){snapshot, kind, threads, .row.load.batch = 1};
+    *self = (mlc_predictor){snapshot, kind, threads, .row = {.load.batch = 1, .is_kept = true}};
     const mlc_status status = mlc_workspace_plan(&self->row, snapshot->learner, 1, error);
     if (status)
         mlc_predictor_free(self);
@@ -86,7 +86,7 @@ static mlc_workspace *workspace_for(mlc_predictor *self, size_t rows) {
         batch *= 2;
     if (self->batch.load.batch != batch) {
         mlc_engine_free(self->batch.engine);
-        self->batch = (mlc_workspace){.load.batch = batch};
+        self->batch = (mlc_workspace){.load.batch = batch, .is_kept = true};
     }
     return &self->batch;
 }
