@@ -9,6 +9,12 @@ if(MLCORE_TESTS)
   add_test(NAME examples/cart_pole COMMAND cart_pole)
 endif()
 
+add_executable(hot_swap hot_swap.c)
+target_link_libraries(hot_swap PRIVATE mlcore Threads::Threads m)
+if(MLCORE_TESTS)
+  add_test(NAME examples/hot_swap COMMAND hot_swap)
+endif()
+
 add_library(lesson OBJECT lessons/lesson.c)
 target_link_libraries(lesson PUBLIC mlcore mlcore_report)
 

@@ -70,9 +70,10 @@ static inline void for_each_kind_and_transform(void (*check)(const subject *)) {
     for (const mlc_component *const *kind = mlc_kinds; *kind; kind++) {
         const bool layered = ((const mlc_kind *)*kind)->takes_layers;
         const char *name = (*kind)->name, *layers = layered ? "dense units=20; dense" : "";
-        const char *options = strcmp(name, "kmeans") == 0 ? "clusters=3"
-                              : layered                   ? "epochs=2 loss=cross_entropy"
-                                                          : "";
+        const char *options = strcmp(name, "kmeans") == 0    ? "clusters=3"
+                              : strcmp(name, "adaline") == 0 ? "optimizer=lbfgs"
+                              : layered                      ? "epochs=2 loss=cross_entropy"
+                                                             : "";
         check_subject(check, name, options, layers, 2);
         check_subject(check, name, options, layers, 17);
         for (const mlc_component *const *step = mlc_transform_types(); *step; step++) {
