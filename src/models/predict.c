@@ -169,15 +169,15 @@ static mlc_status expect_output(mlc_prediction *self, const mlc_array *output, m
         (wish == MLC_LABELS || wish == MLC_ANSWERS ? mlc_array_expect : mlc_array_expect_floats)(
             &self->output, output, "output", self->rows->count, columns, error));
     const mlc_classes *classes = &self->learner->classes;
-    if (wish != MLC_LABELS)
-        return MLC_OK;
-    /* They ascend, so the ends decide. */
-    const int64_t ends[] = {classes->labels[0], classes->labels[classes->count - 1]};
-    for (size_t i = 0; i < 2; i++)
-        if (!mlc_type_holds((mlc_type)output->type, ends[i]))
+    const mlc_type type = (mlc_type)output->type;
+    /* Labels ascend, so if the type holds the last, only the first is in doubt. */
+    const bool holds_last =
+        wish == MLC_LABELS && mlc_type_holds(type, classes->labels[classes->count - 1]);
+    for (size_t i = 0; wish == MLC_LABELS && i < (holds_last ? 1 : classes->count); i++)
+        if (!mlc_type_holds(type, classes->labels[i]))
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                             "the type of output cannot hold the label %lld; use i64",
-                            (long long)ends[i]);
+                            (long long)classes->labels[i]);
     return MLC_OK;
 }
 
