@@ -70,7 +70,9 @@ def _wider(array: Array, name: str) -> Array:
     if kind == "f":
         return array.astype(np.float32 if size <= 4 else np.float64)
     if kind not in "iu":
-        what = "text" if kind in "UST" else f"values of type {array.dtype}"
+        what = (
+            "text" if kind in "UT" else "bytes" if kind == "S" else f"values of type {array.dtype}"
+        )
         raise Error(f"{name} holds {what}, not real numbers", Status.DATA)
     if kind == "u" and size == 8 and array.size and int(array.max()) >= 2**63:
         raise Error(f"{name} holds {array.max()}, which is beyond int64", Status.DATA)

@@ -57,9 +57,14 @@ def labels(values: Any, name: str) -> Labels:
         if len(values.columns) != 1:
             return Labels(numeric(values, name))
         values = values[values.columns[0]]
+    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    if categories is not None and categories.dtype.name.startswith("interval"):
+        values = getattr(values, "cat", values).rename_categories(list(map(str, categories)))
     array = plain(values, name)
+    if array.dtype.kind in "fiu" or not array.size:
+        return Labels(numeric(array if array.size else np.empty(array.shape), name))
     kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
-    if array.ndim and array.size and any(issubclass(kind, str) for kind in kinds):
+    if array.ndim and any(issubclass(kind, str) for kind in kinds):
         return _from_text(array, name)
     coded = numeric(array, name)
     return Labels(coded, BOOLS if kinds <= {bool, np.bool_} and coded.size == len(coded) else ())

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._arrays import DTYPES, Array, Sparse, features, numeric, view
+from ._arrays import DTYPES, Array, Sparse, features, numeric, plain, view
 from ._callbacks import Display, Progress, Relay, hears_signals
 from ._core import Core, split_weights, text_names
-from ._dataset import Dataset, Stream, as_dataset, as_rows
+from ._dataset import Dataset, Naming, Stream, as_dataset, as_rows
 from ._library import CArray, Error, Handle, Status, call, call_for_json, function, make
 from ._predictor import Predictor
 from ._text import Path, as_arguments, encode, encode_metric, encode_options, encode_path
@@ -55,7 +55,7 @@ class Model(Core):
 
     def build(self: Self, shape: int | Sequence[int]) -> Self:
         """Gives the model fresh weights for rows of this shape, without any data."""
-        extents = [operator.index(n) for n in (shape if isinstance(shape, Sequence) else [shape])]
+        extents = [operator.index(n) for n in np.array(shape, object).flat]
         if any(abs(n) >= 2**63 for n in extents):
             raise Error(f"the shape {shape} is too large")
         self._change("model_build", len(extents), (ctypes.c_int64 * len(extents))(*extents))
@@ -131,8 +131,7 @@ class Model(Core):
         with self._lock, Relay() as relay:
             naming = self._learn_naming(rows)
             if validation is not None:
-                parts = validation if isinstance(validation, tuple) else (validation,)
-                validation = as_rows(*parts, columns=naming.columns)._open(naming, relay)
+                validation = _open_validation(validation, naming, relay)
             train = rows._open(naming, relay)
             self._code_weights(naming.classes)
             self._train(relay, progress, callback, "model_fit", train, validation)
@@ -317,7 +316,7 @@ class Model(Core):
 
     def set_tensor(self: Self, name: str, values: Any) -> Self:
         """Replaces the values of one."""
-        array = numeric([values] if np.isscalar(values) else values, name)
+        array = numeric(np.atleast_1d(plain(values, name)), name)
         self._change("model_set_tensor", encode(name, "the name"), view(array), keeps_layout=True)
         return self
 
@@ -416,6 +415,19 @@ class Model(Core):
 
 
 UNPICKLED = ("_lock", "_handle", "_predictor", "_cached_layout")
+
+
+def _open_validation(validation: Any, naming: Naming, relay: Relay) -> Handle:
+    parts = validation if isinstance(validation, tuple) else (validation,)
+    try:
+        return as_rows(*parts, columns=naming.columns)._open(naming, relay)
+    except Error as error:
+        hint = (
+            ""
+            if isinstance(validation, (tuple, Dataset, Stream))
+            else "; give a tuple (x, y) or a Dataset"
+        )
+        raise Error(f"validation: {error}{hint}", error.status) from None
 
 
 def _handle_from(data: bytes) -> Handle:

@@ -41,7 +41,7 @@ class Optimizer:
 
     def __init__(self, name: str, count: int, /, **options: object) -> None:
         count = operator.index(count)
-        self._state = (_new(name, count, options), count, threading.Lock())
+        self._state = (_new(name, count, options), count, threading.RLock())
 
     def step(self, weights: Array, gradient: Any) -> None:
         """Updates `weights`, a C-contiguous array of float32 or float64, in place."""

@@ -19,7 +19,7 @@ from ._callbacks import call_aside
 from ._core import text_names
 from ._dataset import Dataset, Naming, as_dataset
 from ._labels import decode
-from ._library import Handle, call, call_for_json, function, make
+from ._library import Error, Handle, call, call_for_json, function, make
 from ._model import Model, adopt
 from ._text import Names, encode_options, encode_space, parse_options
 
@@ -112,7 +112,10 @@ def _trial(model: Model, rows: Dataset) -> tuple[Handle, Naming]:
 
 
 def _encode(space: Space, names: Names) -> bytes:
-    return encode_space([space] if isinstance(space, Mapping) else space, names)
+    spaces = [space] if isinstance(space, Mapping) else list(space)
+    if not all(isinstance(part, Mapping) for part in spaces):
+        raise Error(f"a space is a dict of options and their values, not {space!r}")
+    return encode_space(spaces, names)
 
 
 def _study(
