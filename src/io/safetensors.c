@@ -61,7 +61,7 @@ static bool read_sizes(size_t *sizes, size_t *count, const json_t *list, size_t 
 }
 
 static mlc_status read_tensor(mlc_stored *tensor, const json_t *entry, mlc_error *error) {
-    size_t offsets[2], count;
+    size_t offsets[2] = {0}, count;
     tensor->type = json_string_value(json_object_get(entry, "dtype"));
     if (!tensor->type || !bits_of(tensor->type))
         return REFUSE(error, "it has no known dtype");
@@ -145,7 +145,7 @@ static mlc_status find_header(mlc_safetensors *file, const char *start, mlc_erro
 static mlc_status point_at_data(mlc_safetensors *file, mlc_error *error) {
     for (mlc_stored *tensor = file->tensors; tensor < file->tensors + file->count; tensor++) {
         tensor->data = file->bytes + file->data_start + tensor->begin;
-        if ((uintptr_t)tensor->data % mlc_divide_up(bits_of(tensor->type), 8))
+        if ((uintptr_t)tensor->data % mlc_max(bits_of(tensor->type) / 8, 1))
             tensor->data = mlc_take_copy(&file->arena, tensor->data, tensor->size, 1);
     }
     return file->arena.failed ? MLC_OUT_OF_MEMORY(error, "the tensors") : MLC_OK;

@@ -46,10 +46,11 @@ TEST(every_truncation_and_every_altered_byte_is_refused) {
     const image file = image_of(fitted_to(plain_rows(), "kmeans", "clusters=2", ""), false);
     for (size_t at = 0; at < file.size; at++) {
         is_refused_with(copy_of(file.bytes, at), "the model in memory: it is cut short");
-        const char change = (char)(1 << at % 8);
-        file.bytes[at] ^= change;
+        unsigned char *byte = (unsigned char *)file.bytes + at,
+                      change = (unsigned char)(1 << at % 8);
+        *byte ^= change;
         is_refused_with(file, "the model in memory: ");
-        file.bytes[at] ^= change;
+        *byte ^= change;
     }
     is_refused_with((image){file.bytes, file.size + 1}, "too long");
 }
