@@ -5,9 +5,14 @@
 
 enum { INTERVAL = 100 * 1000 * 1000 }; /* in nanoseconds */
 
+/* The coarse clock is read in a few nanoseconds, which even the shortest epoch can spare. */
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
 static int64_t nanoseconds(void) {
     struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
     return (int64_t)clock.tv_sec * 1000000000 + clock.tv_nsec;
 }
 

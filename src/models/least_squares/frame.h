@@ -16,11 +16,12 @@
 typedef struct mlc_frame mlc_frame;
 typedef struct mlc_solution mlc_solution;
 
-/* Stands for the fit's callback. */
+/* Stands for the fit's callback and its interrupt. */
 typedef struct {
     /* `latest` is NULL within an iteration. Returns whether the callback has cancelled. */
     bool (*show)(void *context, const mlc_frame *frame, const mlc_solution *latest);
     void *context;
+    bool wants_solutions; /* false for an interrupt alone, which should cost nothing */
     bool has_cancelled;
 } mlc_onlooker;
 

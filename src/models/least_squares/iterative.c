@@ -153,8 +153,10 @@ static mlc_status descend(solver *self, double level, size_t most_steps, mlc_err
         mlc_add_multiple(self->v, self->direction, length, size);
         mlc_add_multiple(self->slopes, self->change, length, size);
         last_pull = pull;
-        if (++self->solution->iterations % SHOWN_EVERY == 0 && self->frame->problem->onlooker) {
-            MLC_TRY(keep(self, error));
+        const mlc_onlooker *onlooker = self->frame->problem->onlooker;
+        if (++self->solution->iterations % SHOWN_EVERY == 0 && onlooker) {
+            if (onlooker->wants_solutions)
+                MLC_TRY(keep(self, error));
             mlc_frame_show(self->frame, self->solution);
         }
     }

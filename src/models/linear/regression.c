@@ -53,7 +53,7 @@ static double objective(const mlc_regression *problem, const answer *self) {
 static bool show(void *context, const mlc_frame *frame, const mlc_solution *latest) {
     answer *self = context;
     mlc_progress *progress = &self->monitor.progress;
-    if (latest && self->fit->callback) {
+    if (latest && frame->problem->onlooker->wants_solutions) {
         to_users_units(frame, latest, self);
         mlc_coefficients_write(&self->fit->learner->graph, self->weights, self->intercepts);
         progress->updates = (int64_t)(self->iterations + latest->iterations);
@@ -163,7 +163,7 @@ static mlc_status solve_groups(const mlc_regression *problem, mlc_regression_met
 mlc_status mlc_regress(const mlc_fit *fit, mlc_regression_method method, mlc_error *error) {
     const mlc_learner *learner = fit->learner;
     answer self;
-    mlc_onlooker onlooker = {show, &self, false};
+    mlc_onlooker onlooker = {show, &self, fit->callback != NULL, false};
     const mlc_regression problem = {.source = fit->rows,
                                     .inputs = &learner->inputs,
                                     .origins = mlc_pipeline_origins(&learner->inputs, fit->arena),

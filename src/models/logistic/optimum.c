@@ -41,7 +41,9 @@ static mlc_status fit_roughly(mlc_logistic problem, size_t count, size_t threads
                              .learner = problem.fit->learner,
                              .rows = &sample,
                              .arena = &arena,
-                             .report = &report};
+                             .report = &report,
+                             .watch = problem.fit->watch,
+                             .host = problem.fit->host};
     problem.restraint = 1 / (double)count;
     mlc_passes *passes;
     mlc_status status = mlc_passes_plan(&passes, &problem, error);
