@@ -61,9 +61,6 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
 
     MLC_TRY(mlc_classes_find(&reading->classes, rows, arena, error));
     const size_t count = reading->classes.count;
-    if (count == 1 && !partial && (uint64_t)reading->classes.labels[0] < data->class_names.count)
-        return MLC_FAIL(error, MLC_ERROR_DATA, "y has only one class, \"%.80s\"",
-                        data->class_names.items[reading->classes.labels[0]]);
     if (count == 1 && !partial)
         return refuse_lone_class(reading->classes.labels[0], data->class_names, error);
     if (reading->loss_is_open && model->kind->takes_layers && !data->classes.data &&

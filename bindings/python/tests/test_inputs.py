@@ -184,7 +184,7 @@ def test_labels_that_do_not_suit_are_refused():
         (lambda: model.fit(X[:3], ["a", "b", 1]), "1 at row 2"),
         (lambda: model.fit(X[:2], [0, 1]).partial_fit(X[:1], ["a"]), "the classes are numbers"),
         (lambda: model.set(class_weight={"dog": 2}).fit(X, ANIMALS), "no class 'dog'"),
-        (lambda: Model("logistic").fit(X[:2], ["a", "a"]), 'one class, "a"'),
+        (lambda: Model("logistic").fit(X[:2], ["a", "a"]), "one class, a"),
         (lambda: Model("linear").fit(X, ANIMALS), "predicts quantities"),
     ]:
         with pytest.raises(Error, match=message):
