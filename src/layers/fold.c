@@ -221,7 +221,7 @@ static void fold(folding *self, mlc_pipeline *inputs, mlc_pipeline *targets) {
             layers[place].type = NULL;
     close_ranks(self);
     for (size_t place = 1; place < self->graph.count; place++)
-        if (layers[place].type->as_scaling && fold_layer(self, place))
+        if (layers[place].type && layers[place].type->as_scaling && fold_layer(self, place))
             layers[place].type = NULL;
     close_ranks(self);
     fold_transforms(self, inputs, targets);
