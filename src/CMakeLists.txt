@@ -21,14 +21,15 @@ mlcore_sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack momen
 mlcore_sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
                stepper)
 mlcore_sources(plain data array check classes dataset deal names rows source stream views windows)
-mlcore_sources(plain io decimal file idx libsvm lines)
-mlcore_sources(plain layers graph layer pipeline pipeline_passes pipeline_unscale runner sink)
+mlcore_sources(plain io decimal file idx libsvm lines replace safetensors)
+mlcore_sources(plain layers fold graph layer pipeline pipeline_passes pipeline_unscale runner sink)
 mlcore_sources(plain layers/transforms typical)
 mlcore_sources(plain training descent engine engine_plan learner monitor quasi_newton report stall
-               training whitening)
-mlcore_sources(plain models adaline attempt build coefficients description fit gaussian intervals
-               kmeans linear logistic model naive_bayes network own_loop perceptron predict
-               prediction reporting steps targets tensors transforming)
+               training watch whitening)
+mlcore_sources(plain models adaline attempt build coefficients contents description fit gaussian
+               import intervals kmeans linear load logistic model naive_bayes network own_loop
+               perceptron predict prediction predictor reporting save snapshot steps targets tensors
+               transforming)
 mlcore_sources(plain models/generative gather sphering tally)
 mlcore_sources(plain models/kmeans clustering lloyd sample seeding)
 mlcore_sources(plain models/least_squares basis frame iterative least_squares pass refine sparse
@@ -42,9 +43,9 @@ mlcore_sources(plain library library)
 # Vector code, compiled for each instruction set in both precisions...
 mlcore_sources(both kernels distances loops)
 mlcore_sources(both optimizer adam momentum rmsprop rules sgd)
-mlcore_sources(both layers activations add affine affine_row affine_sparse affine_turned batch_norm
-               catalog centres concat dense discriminants dropout generative likelihoods losses
-               maxout measure verdict)
+mlcore_sources(both layers activations add affine affine_row affine_skipping affine_sparse
+               affine_turned batch_norm catalog centres concat dense discriminants dropout
+               generative likelihoods losses maxout measure verdict)
 mlcore_sources(both models/kmeans loops)
 
 # ...or in float64 alone.
@@ -55,14 +56,6 @@ mlcore_sources(float64 models perceptron_rule)
 mlcore_sources(float64 models/generative tally_loops)
 mlcore_sources(float64 models/logistic loops)
 mlcore_sources(float64 evaluation error_sums)
-
-macro(sources)
-  mlcore_sources(${ARGV})
-endmacro()
-file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
-foreach(part IN LISTS parts)
-  include(${part})
-endforeach()
 
 add_library(mlcore_plain OBJECT ${plain})
 target_compile_definitions(mlcore_plain PRIVATE MLC_VERSION="${PROJECT_VERSION}")

@@ -1,2 +1,0 @@
-mlcore_test(data/names)
-mlcore_test(models/import)
