@@ -57,8 +57,10 @@ static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region reg
 static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
                      const mlc_sink *sink) {
     (void)sink;
-    apply_mask(layer, pass, mlc_region_of(layer, pass->rows, share),
-               pass->nodes[layer->inputs[0]].gradient, mlc_node_of(layer, pass)->gradient, true);
+    const mlc_block dx = pass->nodes[layer->inputs[0]].gradient;
+    if (dx.data)
+        apply_mask(layer, pass, mlc_region_of(layer, pass->rows, share), dx,
+                   mlc_node_of(layer, pass)->gradient, true);
 }
 
 const mlc_layer_type MLC_VARIANT(mlc_layer_dropout) = {

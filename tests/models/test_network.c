@@ -252,6 +252,25 @@ TEST(every_scaler_scales_the_targets_too) {
     }
 }
 
+TEST(any_first_layer_can_go_without_the_inputs_gradient) {
+    const char *const steps[] = {"dropout; dense units=2", "batch_norm; dense units=2",
+                                 "add from=input; dense units=2",
+                                 "concat from=input; dense units=2", "maxout units=2"};
+    const mlc_array x = mlc_matrix_f64(normals(12), 4, 3), dx = mlc_matrix_f64(normals(12), 4, 3),
+                    y = mlc_matrix_f64(normals(8), 4, 2);
+    for (size_t c = 0; c < COUNT(steps); c++) {
+        mlc_model *models[2];
+        for (size_t m = 0; m < 2; m++) {
+            models[m] = model_of("network", "", steps[c]);
+            ok(mlc_model_build(models[m], 1, &(int64_t){3}, &fault));
+            ok(mlc_model_forward(models[m], &x, true, &y, &fault));
+            ok(mlc_model_backward(models[m], &y, m ? &dx : NULL, &fault));
+            ok(mlc_model_step(models[m], &fault));
+        }
+        assert_true(same_bits(models[0], models[1]));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(every_scaler_scales_the_targets_too),
@@ -268,6 +287,7 @@ int main(void) {
         TIDY(one_overflow_does_not_spoil_later_steps),
         TIDY(a_prediction_too_large_for_its_array_is_an_error),
         TIDY(a_partial_fit_goes_on_from_what_was_given),
+        TIDY(any_first_layer_can_go_without_the_inputs_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
