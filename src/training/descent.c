@@ -159,10 +159,13 @@ static void run_batches(descent *self, const mlc_rows *chunk) {
                        .mean_weight = fit->rows->total_weight / (double)fit->rows->count,
                        .seed = (uint64_t)fit->training->seed};
     const double cooling = cooling_factor(self);
+    /* The pauses come whether or not anyone watches, because they change the rounding. */
+    size_t until_pause = self->progress_every - learner->batches % self->progress_every;
     for (; batch.first < chunk->count && goes_on(self); batch.first += batch.count) {
         batch.count = mlc_min(self->batch_size, chunk->count - batch.first);
-        const bool is_shown =
-            mlc_fit_can_be_cancelled(fit) && (learner->batches + 1) % self->progress_every == 0;
+        const bool is_shown = --until_pause == 0;
+        if (is_shown)
+            until_pause = self->progress_every;
         batch.is_followed = batch.first + batch.count < chunk->count && !is_shown;
         const double rate = learner->stepper.update.learning_rate;
         learner->stepper.update.learning_rate *= step_share(self, batch.count);

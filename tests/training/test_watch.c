@@ -1,4 +1,4 @@
-/* Interrupts. Each fit here would run for days without one. */
+/* Interrupts. An `endless` fit would run for days without one. */
 #include "evaluation/studies.h"
 
 #include <stdatomic.h>
@@ -38,10 +38,26 @@ TEST(one_answer_stops_every_fit_of_a_larger_call) {
     assert_int_equal(asked, 2);
 }
 
+static int never_stop(void *user) {
+    (void)user;
+    return 0;
+}
+
+/* Sparse rows put off the weights' decay, but not past a point where the fit may stop. */
+TEST(watching_a_fit_changes_none_of_its_bits) {
+    const mlc_dataset *data = sparse_of(normals(600), 60, 10, mlc_vector_f64(normals(60), 60));
+    const char *const options = "optimizer=sgd l2=1 batch_size=1 epochs=2 progress_every=7";
+    mlc_model *watched = model_of("linear", options, "");
+    ok(mlc_model_set_interrupt(watched, never_stop, NULL, &fault));
+    ok(mlc_model_fit(watched, data, NULL, &fault));
+    assert_true(same_bits(watched, fitted_to(data, "linear", options, "")));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(an_interrupt_cancels_a_fit_and_leaves_its_weights),
         TIDY(one_answer_stops_every_fit_of_a_larger_call),
+        TIDY(watching_a_fit_changes_none_of_its_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
