@@ -12,7 +12,7 @@ typedef struct {
     mlc_model *copy;   /* takes the tensors, so that a failure changes nothing */
     mlc_text *modules; /* for each layer; NULL text until it has one */
     mlc_arena arena;
-} import;
+} importer;
 
 /* A tensor of the top module has no dot, and an empty module. */
 static mlc_text module_of(const mlc_stored *tensor) {
@@ -21,7 +21,7 @@ static mlc_text module_of(const mlc_stored *tensor) {
 }
 
 /* Marks a module's tensors as used. False if the file has none. */
-static bool claim(import *self, size_t place, mlc_text module) {
+static bool claim(importer *self, size_t place, mlc_text module) {
     for (size_t i = 0; i < self->file.count; i++)
         if (mlc_text_equal(module_of(&self->file.tensors[i]), module)) {
             self->file.tensors[i].is_used = true;
@@ -30,7 +30,7 @@ static bool claim(import *self, size_t place, mlc_text module) {
     return self->modules[place].start;
 }
 
-static mlc_status claim_given(import *self, const mlc_graph *graph, mlc_text pair,
+static mlc_status claim_given(importer *self, const mlc_graph *graph, mlc_text pair,
                               mlc_error *error) {
     const mlc_text name = mlc_text_cut(&pair, '=');
     for (size_t place = 1; place < graph->count; place++)
@@ -59,7 +59,8 @@ static mlc_status unknown_order(mlc_text a, mlc_text b, const mlc_layer *layer, 
 
 /* A safetensors file does not keep the order of the modules, so only numbers can give it. They must
  * rise with the layers: modules dense0 and dense1 would otherwise go to dense2 and dense1. */
-static mlc_status claim_next(import *self, const mlc_layer *layer, size_t place, mlc_error *error) {
+static mlc_status claim_next(importer *self, const mlc_layer *layer, size_t place,
+                             mlc_error *error) {
     const mlc_stored *const first = self->file.tensors, *const end = first + self->file.count;
     const mlc_stored *next = NULL;
     for (const mlc_stored *one = first; one < end; one++)
@@ -81,7 +82,7 @@ static mlc_status claim_next(import *self, const mlc_layer *layer, size_t place,
     return MLC_OK;
 }
 
-static mlc_status match(import *self, const mlc_graph *graph, mlc_text given, mlc_error *error) {
+static mlc_status match(importer *self, const mlc_graph *graph, mlc_text given, mlc_error *error) {
     while (given.length) {
         const mlc_text pair = mlc_text_cut(&given, ' ');
         if (pair.length)
@@ -126,7 +127,7 @@ static mlc_status as_floats(mlc_array *values, const mlc_stored *stored, mlc_are
 }
 
 /* PyTorch keeps a matrix as [outputs][inputs]. */
-static mlc_status take_tensor(import *self, const mlc_layer *layer, size_t t,
+static mlc_status take_tensor(importer *self, const mlc_layer *layer, size_t t,
                               const mlc_stored *stored, mlc_error *error) {
     const mlc_tensor *tensor = &layer->tensors[t];
     const mlc_stored wanted = {.rank = tensor->rank, .shape = {tensor->columns, tensor->rows}};
@@ -142,7 +143,7 @@ static mlc_status take_tensor(import *self, const mlc_layer *layer, size_t t,
     return mlc_model_set_tensor(self->copy, layer->tensor_names[t], &values, error);
 }
 
-static mlc_stored *use(import *self, mlc_text module, const char *name) {
+static mlc_stored *use(importer *self, mlc_text module, const char *name) {
     for (mlc_stored *one = self->file.tensors; one < self->file.tensors + self->file.count; one++)
         if (mlc_text_equal(module_of(one), module) &&
             strcmp(one->name + module.length + (module.length > 0), name) == 0) {
@@ -152,7 +153,7 @@ static mlc_stored *use(import *self, mlc_text module, const char *name) {
     return NULL;
 }
 
-static mlc_status take_layer(import *self, const mlc_layer *layer, mlc_text module,
+static mlc_status take_layer(importer *self, const mlc_layer *layer, mlc_text module,
                              mlc_error *error) {
     if (!layer->type->pytorch_names)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "PyTorch has no module like layer %s",
@@ -170,7 +171,18 @@ static mlc_status take_layer(import *self, const mlc_layer *layer, mlc_text modu
     return MLC_OK;
 }
 
-static mlc_status take_all(import *self, const mlc_model *model, const char *path,
+/* Rows may have taught the model to rescale its outputs, which PyTorch's network does not. */
+static mlc_status forget_targets(mlc_model *model, mlc_error *error) {
+    const mlc_pipeline *targets = &model->learner->targets;
+    for (size_t t = 0; targets->count && t < targets->steps->type->statistic_count; t++) {
+        double initial = targets->steps->type->statistics[t].initial;
+        const mlc_array repeated = {&initial, MLC_F64, 2, {1, (int64_t)targets->columns}, {0, 0}};
+        MLC_TRY(mlc_model_set_tensor(model, targets->steps->tensors[t].name, &repeated, error));
+    }
+    return MLC_OK;
+}
+
+static mlc_status take_all(importer *self, const mlc_model *model, const char *path,
                            const char *modules, mlc_error *error) {
     const mlc_graph *graph = &model->learner->graph;
     if (!(self->modules = mlc_take(&self->arena, graph->count, sizeof *self->modules)))
@@ -187,7 +199,7 @@ static mlc_status take_all(import *self, const mlc_model *model, const char *pat
             return MLC_FAIL(error, MLC_ERROR_FILE,
                             "tensor %.80s, of shape %s, has no place in the network", one->name,
                             mlc_stored_shape(one).text);
-    return MLC_OK;
+    return forget_targets(self->copy, error);
 }
 
 mlc_status mlc_model_import_pytorch(mlc_model *model, const char *path, const char *modules,
@@ -195,7 +207,7 @@ mlc_status mlc_model_import_pytorch(mlc_model *model, const char *path, const ch
     MLC_TRY(mlc_model_check_changeable(model, error));
     MLC_TRY(mlc_model_check_built(model, error));
     MLC_REQUIRE(path, error);
-import self = {0 };
+    importer self = {0};
     const mlc_status status = take_all(&self, model, path, modules, error);
     if (!status) {
         mlc_model_adopt(model, self.copy->learner);

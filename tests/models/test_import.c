@@ -104,12 +104,23 @@ TEST(a_mismatch_names_the_tensor_and_changes_nothing) {
           MLC_ERROR_STATE, "mlc_model_build");
 }
 
+TEST(the_outputs_are_not_rescaled_by_targets_seen_before) {
+    WRITE(F32("weight", "1,1", 3), F32("bias", "1", 1));
+    const mlc_dataset *rows =
+        dataset_of(mlc_vector_f64((double[]){4, 6}, 2), mlc_vector_f64((double[]){100, 300}, 2));
+    mlc_model *model = model_of("network", "", "standardize; dense");
+    ok(mlc_model_build_for(model, rows, &fault));
+    ok(mlc_model_import_pytorch(model, path, NULL, &fault));
+    all_near(predictions_of(model, rows, 2, 1), ((double[]){-2, 4}), 2, 1e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_sequential_network_computes_what_its_formulas_say),
         TIDY(modules_are_found_by_name_and_never_guessed),
         TIDY(half_precision_is_widened_exactly),
         TIDY(a_mismatch_names_the_tensor_and_changes_nothing),
+        TIDY(the_outputs_are_not_rescaled_by_targets_seen_before),
     };
     const int file = mkstemp(path);
     if (file < 0 || close(file))
