@@ -3,15 +3,15 @@
  *     z W + b = x (slope W) + (origin W + b)
  *
  * The right side rounds at the size of x, and the left at that of z. So a scaling goes forward only
- * if its columns' centres lie within a few spreads of zero. One that follows x W + b can always go
- * back, since that sum has been rounded at its own size already. */
+ * if its columns' centres lie within a few deviations of zero. One that follows x W + b can always
+ * go back, since that sum has been rounded at its own size already. */
 #include "layers/fold.h"
 
 #include <string.h>
 
 enum { WEIGHTS, BIAS };
 
-static const double farthest_centre = 4; /* in spreads */
+static const double farthest_centre = 4; /* in deviations; or one range */
 static const double steepest = 0x1p32;   /* keeps the new weights far from the ends of float32 */
 
 typedef struct {
@@ -149,7 +149,7 @@ static bool is_scaler(const mlc_transform *step) {
 }
 
 /* The scaling of the scalers that end a pipeline. Returns how many there are, or 0 if they are not
- * fit to fold. What a scaler gives has a spread of about 1. */
+ * fit to fold. What a scaler gives has a deviation, or a range, of 1. */
 static size_t last_scalers(mlc_scaling *scaling, const mlc_pipeline *pipeline, mlc_arena *arena) {
     size_t first = pipeline->count;
     while (first && is_scaler(&pipeline->steps[first - 1]))
@@ -161,8 +161,10 @@ static size_t last_scalers(mlc_scaling *scaling, const mlc_pipeline *pipeline, m
         return 0;
     for (size_t i = first; i < pipeline->count; i++)
         pipeline->steps[i].type->carry(&pipeline->steps[i], *scaling, *scaling);
+    const bool is_by_range = pipeline->steps[pipeline->count - 1].type->is_by_range;
     for (size_t j = 0; j < pipeline->width; j++)
-        if (fabs(scaling->origin[j]) > farthest_centre || scaling->slope[j] == 0)
+        if (fabs(scaling->origin[j]) > (is_by_range ? 1 : farthest_centre) ||
+            scaling->slope[j] == 0)
             return 0;
     return is_tame(*scaling, pipeline->width) ? pipeline->count - first : 0;
 }

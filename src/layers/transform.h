@@ -102,6 +102,7 @@ struct mlc_transform_type {
     bool fills_missing;
     bool can_overflow;   /* although its input is finite... */
     bool tames;          /* ...but the rows that it learnt from come out small */
+    bool is_by_range;    /* it scales by a range, which may be many deviations */
     bool scales_targets; /* of a network that regresses, too */
 
     /* Reads the options, where reading the table is not enough. */

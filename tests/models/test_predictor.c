@@ -195,6 +195,18 @@ TEST(misuse_is_refused) {
     mlc_predictor_free(predictor);
 }
 
+TEST(a_range_counts_for_more_than_a_deviation) {
+    const char *const steps[] = {"min_max; dense", "mean_normalize; dense"};
+    for (size_t c = 0; c < COUNT(steps); c++) { /* 24 deviations from zero, but only 3 ranges */
+        double *x = zeros(64, sizeof *x);
+        for (size_t i = 0; i < 64; i++)
+            x[i] = i == 0 ? 20 : i == 1 ? 28 : 24;
+        const mlc_dataset *data =
+            dataset_of(mlc_vector_f64(x, 64), mlc_vector_f64(normals(64), 64));
+        assert_int_equal(steps_left(fitted_to(data, "network", "epochs=1", steps[c])), 2);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(every_model_and_its_predictor_give_the_same_answers_and_errors),
@@ -203,6 +215,7 @@ int main(void) {
         TIDY(large_batches_with_any_share_of_zeros_match_a_training_pass),
         TIDY(predictors_share_weights_and_keep_them_whatever_befalls_the_model),
         TIDY(misuse_is_refused),
+        TIDY(a_range_counts_for_more_than_a_deviation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

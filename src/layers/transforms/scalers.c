@@ -112,11 +112,13 @@ const mlc_transform_type MLC_VARIANT(mlc_transform_standardize) = {
 const mlc_transform_type MLC_VARIANT(mlc_transform_min_max) = {
     .component = {"min_max", "Makes each column run from 0 to 1.", NULL},
     SCALER("minimum", "range"),
+    .is_by_range = true,
     .learn = learn_min_max,
 };
 
 const mlc_transform_type MLC_VARIANT(mlc_transform_mean_normalize) = {
     .component = {"mean_normalize", "Gives each column mean 0 and range 1.", NULL},
     SCALER("mean", "range"),
+    .is_by_range = true,
     .learn = learn_mean_normalize,
 };
