@@ -24,12 +24,13 @@ def text_names(names: Names) -> Names:
 
 class Core:
     """Every call on the C model holds the lock, so threads take turns. The thread that holds it can
-    come back through a callback; the model is then `_is_calling` and refuses changes."""
+    come back through a callback, a stream or a signal handler; the model is then `_is_calling` and
+    refuses changes. A fit has its weights in place only for its callback, while `_is_observed`."""
 
     def _adopt(self, handle: Handle, named_weights: dict[Any, Any] | None = None) -> None:
         self._lock = threading.RLock()
         self._handle = handle
-        self._is_calling = self._is_changing = False
+        self._is_calling = self._is_changing = self._is_observed = False
         self._predictor: Predictor | None = None
         self._cached_layout: Layout | None = None
         # A class_weight whose keys are text, which each fit codes by the names that it meets.
@@ -40,8 +41,17 @@ class Core:
         with self._lock:
             return dict(call_for_json("model_description_json", self._handle))
 
-    def _layout(self) -> Layout:
+    def _check_settled(self) -> None:
         """This and the methods below need the lock to be held."""
+        if self._is_changing and not self._is_observed:
+            raise Error(
+                "during a fit only its callback can use the model, not a stream or a signal "
+                "handler; a handler can raise an exception, and the model be used after that",
+                Status.STATE,
+            )
+
+    def _layout(self) -> Layout:
+        self._check_settled()
         layout = self._cached_layout or Layout(self._description())
         if not self._is_calling:
             self._cached_layout = layout
@@ -96,6 +106,7 @@ class Core:
 
     def _read(self, name: str, *arguments: object) -> None:
         with self._lock:
+            self._check_settled()
             was_calling = self._is_calling
             try:
                 self._is_calling = True
@@ -105,6 +116,7 @@ class Core:
 
     def _copy_handle(self) -> Handle:
         with self._lock:
+            self._check_settled()
             handle = make("model", "model_clone", self._handle)
         call("model_set_callback", handle, None, None)
         return handle

@@ -169,7 +169,11 @@ class Model(Core):
             seen = Progress(*[getattr(pointer.contents, field) for field in Progress._fields])
             if display:
                 display.update(seen)
-            return bool(callback and callback(seen))
+            try:
+                self._is_observed = True
+                return bool(callback and callback(seen))
+            finally:
+                self._is_observed = False
 
         # Python handles a signal only when it runs, so the interrupt has nothing else to do.
         interrupt = relay.pointer("interrupt", lambda _: 0) if hears_signals() else None

@@ -1,6 +1,7 @@
 """Signals, threads and forks. The endless fits would run for days if they were not stopped."""
 
 import contextlib
+import itertools
 import os
 import signal
 import threading
@@ -69,6 +70,22 @@ def test_a_handler_that_does_not_raise_stops_nothing():
     endless().fit(X, Y, callback=callback)
     signal.signal(signal.SIGINT, before)
     assert len(after) == 100
+
+
+def test_a_handler_cannot_save_weights_that_are_not_in_place():
+    model = endless()
+    before = signal.signal(signal.SIGUSR1, lambda *_: model.to_bytes())
+
+    def chunks():
+        if next(passes) == 20:
+            signal.raise_signal(signal.SIGUSR1)
+        yield X, Y
+
+    passes = itertools.count()
+    with pytest.raises(Error, match="only its callback"):
+        model.set(epochs=50).fit(Stream(chunks))
+    signal.signal(signal.SIGUSR1, before)
+    assert model.fit(X, Y, callback=lambda _: not model.to_bytes()).score(X, Y) > 0.9
 
 
 def test_threads_predict_while_others_change_the_model():
