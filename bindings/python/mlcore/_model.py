@@ -171,9 +171,11 @@ class Model(Core):
                 display.update(seen)
             try:
                 self._is_observed = True
-                return bool(callback and callback(seen))
+                answer = callback(seen) if callback else None
             finally:
                 self._is_observed = False
+            # Not any true value: a lambda that writes to a log returns a count of characters.
+            return answer is True or answer is np.True_
 
         # Python handles a signal only when it runs, so the interrupt has nothing else to do.
         interrupt = relay.pointer("interrupt", lambda _: 0) if hears_signals() else None

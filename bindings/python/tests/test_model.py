@@ -102,6 +102,11 @@ def test_the_callback_sees_the_fit_and_can_cancel_it(capsys):
     assert "epoch 3/" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("answer, epochs", [(True, 1), (np.float32(1) < 2, 1), (17, 3), ("x", 3)])
+def test_only_true_cancels(answer, epochs):
+    assert network().set(epochs=3).fit(X, Y, callback=lambda _: answer).report["epochs"] == epochs
+
+
 def test_exceptions_get_out_of_callbacks_and_streams():
     def chunks():
         yield X, Y
