@@ -162,10 +162,40 @@ def places(given: Sequence[object], wanted: Names) -> list[int] | None:
     return [place[name] for name in wanted]
 
 
+def check_order(leader: Any, name: str, **others: Any) -> None:
+    """Refuses pandas objects that index the same rows in different orders. Whether they are meant
+    to be paired by position or by index cannot be told."""
+    index: Any = getattr(leader, "index", None)
+    if not hasattr(index, "nlevels"):
+        return
+    for other_name, other in others.items():
+        theirs: Any = getattr(other, "index", None)
+        is_alike = getattr(theirs, "nlevels", 0) == index.nlevels and len(theirs) == len(index)
+        if not is_alike or index.equals(theirs):
+            continue
+        if index.isin(theirs).all() and theirs.isin(index).all():
+            raise Error(
+                f"{other_name} has the index of {name} in another order: pass {other_name}.loc["
+                f"{name}.index] to pair the rows by index, or {other_name}.to_numpy() by position",
+                Status.DATA,
+            )
+
+
+def _by_name(row: Any, wanted: Names) -> Any:
+    """The wanted values of a dict or a Series with names. Any other row is taken by position."""
+    given = list(row.keys()) if hasattr(row, "keys") else []
+    if not any(isinstance(name, str) for name in given):
+        return row
+    order = places(tuple(map(str, given)), wanted) or range(len(given))
+    return [row[given[i]] for i in order]
+
+
 def features(x: Any, wanted: Names = ()) -> tuple[Array | Sparse, Names]:
     """x and the names of its columns. Of a frame with names, the wanted columns, if any."""
     if hasattr(x, "tocsr"):
         return _from_sparse(x), ()
+    if wanted and isinstance(x, list) and x and hasattr(x[0], "keys"):
+        return numeric([_by_name(row, wanted) for row in x], "x"), wanted
     given = list(x.columns) if is_frame(x) else []
     if not any(isinstance(name, str) for name in given):
         return numeric(x, "x"), ()

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Array, Sparse, features, numeric, optional, places, view
+from ._arrays import Array, Sparse, check_order, features, numeric, optional, places, view
 from ._callbacks import Relay
 from ._labels import Labels, decode, labels
 from ._library import Error, Handle, Status, call, function, make
@@ -73,6 +73,7 @@ class Dataset:
         groups: Any = None,
         classes: Any = None,
     ) -> None:
+        check_order(x, "x", y=y, sample_weight=sample_weight, groups=groups)
         self._x, self._columns = features(x)
         self._y = None if y is None else labels(y, "y")
         self._weights = optional(sample_weight, "sample_weight")
@@ -268,6 +269,7 @@ def as_rows(
         return x
     if not columns or hasattr(x, "tocsr"):
         return Dataset(x, y, sample_weight=sample_weight, **more)
+    check_order(x, "x", y=y, sample_weight=sample_weight)
     array, names = features(x, columns)
     rows = Dataset(array, y, sample_weight=sample_weight, **more)
     rows._columns = names

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, optional, view
+from ._arrays import Array, check_order, optional, view
 from ._labels import Labels, labels
 from ._library import call
 from ._text import Names, encode_metric
@@ -42,6 +42,7 @@ def metric(
 ) -> float:
     """Such as metric("f1", y, labels, average="macro"). `classes` lists the labels in the order of
     the columns of predicted probabilities; by default they are those that occur, ascending."""
+    check_order(truth, "truth", predicted=predicted, sample_weight=sample_weight)
     (first, second, listed), names = _coded(
         truth, predicted, classes, name in ("log_loss", "roc_auc")
     )
@@ -55,6 +56,7 @@ def confusion_matrix(
     truth: Any, predicted: Any, sample_weight: Any = None, *, classes: Any = None
 ) -> Array:
     """Element [i, j] is the weight of the rows of class i that were predicted as class j."""
+    check_order(truth, "truth", predicted=predicted, sample_weight=sample_weight)
     (first, second, listed), _ = _coded(truth, predicted, classes)
     assert first is not None and second is not None
     if listed is None:

@@ -156,6 +156,28 @@ def test_labels_come_back_as_they_were_given(y):
     assert model.score(X, y) == np.mean(model.predict(X) == expected)
 
 
+def test_a_shuffled_index_is_refused():
+    y = pd.Series(Y)
+    model, shuffled = Model("linear").fit(FRAME, y), y.sample(frac=1, random_state=0)
+    for call in model.fit, model.score, lambda _, z: mlcore.metric("r2", y, z):
+        with pytest.raises(Error, match="in another order"):
+            call(FRAME, shuffled)
+    with pytest.raises(Error, match="sample_weight has the index of x"):
+        model.fit(FRAME, y, shuffled.abs())
+    assert model.score(FRAME.loc[shuffled.index], shuffled) == pytest.approx(1)
+    assert model.score(FRAME[9:].reset_index(drop=True), y[9:]) == pytest.approx(1)
+    assert model.score(pd.concat([FRAME, FRAME]), pd.Series([*Y, *Y])) == pytest.approx(1)
+
+
+def test_rows_with_names_are_matched_by_name():
+    model, other = Model("linear").fit(FRAME, Y), FRAME[["c", "a", "b"]].assign(note="text")
+    assert np.allclose(model.predict([other.iloc[0], FRAME.iloc[1]]), Y[:2])
+    assert np.allclose(model.predict([FRAME.iloc[0, ::-1], X[1]]), Y[:2])
+    assert model.score(other.to_dict("records"), Y) == pytest.approx(1)
+    with pytest.raises(Error, match="lacks the column 'b'"):
+        model.predict([{"a": 1, "c": 2}])
+
+
 def test_later_rows_are_coded_by_the_models_names():
     codes, some = np.unique(ANIMALS, return_inverse=True)[1], ANIMALS != "cat"
 
