@@ -9,7 +9,7 @@ import numpy as np
 
 from ._arrays import Array, check_order, optional, view
 from ._labels import Labels, labels
-from ._library import call
+from ._library import Error, Status, call
 from ._text import Names, encode_metric
 
 
@@ -22,11 +22,11 @@ def _coded(
     names = tuple(sorted({name for part in parts if part.is_text for name in part.names}))
 
     def code(part: Labels, name: str) -> Array:
-        return (
-            part.values
-            if are_scores and name == "predicted" and not part.is_text
-            else part.coded_by(names, name)
-        )
+        if are_scores and name == "predicted":
+            if part.is_text:
+                raise Error("predicted holds text, but the metric needs scores", Status.DATA)
+            return part.values
+        return part.coded_by(names, name)
 
     return [*map(code, parts, ("truth", "predicted", "classes")), None][:3], names
 

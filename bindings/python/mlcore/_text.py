@@ -76,6 +76,8 @@ def _label(key: str, label: object, names: Names) -> str:
 
 
 def _value(key: str, value: Any, names: Names, separators: str = "") -> str:
+    if key == "metric" and names and value in ("mse", "rmse", "mae", "r2"):
+        raise Error(f"{value} measures quantities, but the labels are text", Status.DATA)
     if key == "positive" and value is not None:
         return _label(key, value, names)
     if hasattr(value, "items"):
@@ -93,7 +95,8 @@ def encode_options(options: Mapping[str, object], names: Names = ()) -> bytes:
 
 
 def encode_metric(metric: str, options: Mapping[str, object], names: Names) -> bytes:
-    return encode(word("metric", metric), "the metric") + b" " + encode_options(options, names)
+    name = _value("metric", word("metric", metric), names)
+    return encode(name, "the metric") + b" " + encode_options(options, names)
 
 
 def _choices(key: str, values: Any, names: Names) -> str:

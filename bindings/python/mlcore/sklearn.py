@@ -372,7 +372,8 @@ class Clusterer(base.ClusterMixin, base.TransformerMixin, _Estimator):  # type: 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows."""
         losses = self._apply(Model.row_losses, X)
-        return -float(np.sum(losses if sample_weight is None else losses * sample_weight))
+        weights = validation._check_sample_weight(sample_weight, losses)
+        return -float(np.sum(losses * weights))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         validation.check_is_fitted(self)

@@ -28,6 +28,19 @@ def test_metrics_of_named_labels():
             mlcore.metric("accuracy", truth, numbers)
 
 
+def test_text_is_neither_a_quantity_nor_a_score():
+    x, y = np.arange(20.0), ["no", "yes"] * 10
+    model = Model("logistic").fit(x, y)
+    for call in (
+        lambda: mlcore.metric("mse", y, y),
+        lambda: mlcore.metric("roc_auc", y, y),
+        lambda: model.score(x, y, metric="r2"),
+        lambda: mlcore.cross_validate(model, x, y, metric="mae"),
+    ):
+        with pytest.raises(Error, match="text"):
+            call()
+
+
 def test_splits_keep_groups_whole():
     groups = np.array(list("abcdefghij") * 9)
     parts = Dataset(X, NAMES, groups=groups).split(validation=0.2, test=0.1)

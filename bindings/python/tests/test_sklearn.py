@@ -275,3 +275,11 @@ def test_large_inputs_are_not_copied(estimator: Any, dtype: str, order: Any) -> 
 def test_the_package_alone_does_not_import_scikit_learn() -> None:
     program = "import sys, mlcore; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_column_of_weights_is_not_broadcast_in_a_score():
+    x = np.arange(20.0).reshape(10, 2)
+    clusterer = Clusterer(clusters=2).fit(x)
+    assert clusterer.score(x, sample_weight=[2] * 10) == pytest.approx(-2 * clusterer.inertia_)
+    with pytest.raises(ValueError):
+        clusterer.score(x, sample_weight=np.ones((10, 1)))
