@@ -112,6 +112,10 @@ static mlc_status take_class_names(mlc_learner *learner, mlc_names names, mlc_er
         return MLC_FAIL(
             error, MLC_ERROR_DATA,
             "y holds named classes, but the model does not predict one class for a row");
+    if (names.count == 1 && classes.count > 1)
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "y names only one class, \"%s\": declare the other classes too",
+                        names.items[0]);
     for (size_t i = 0; i < classes.count; i++)
         if ((uint64_t)classes.labels[i] >= names.count)
             return MLC_FAIL(error, MLC_ERROR_DATA,

@@ -60,6 +60,11 @@ class Core:
     def _has_weights(self) -> bool:
         return bool(function("model_outputs")(self._handle))
 
+    def _ignores_labels(self, rows: Dataset | Stream) -> bool:
+        """Whether the rows have named labels, which a model of clusters has no use for."""
+        are_named = isinstance(rows, Dataset) and bool(rows._naming().classes)
+        return are_named and self._has_weights() and self._layout().loss == "distance"
+
     def _naming(self) -> Naming:
         if not any(function(f"model_{n}_name")(self._handle, 0) for n in ("class", "column")):
             return Naming()
@@ -69,7 +74,10 @@ class Core:
     def _known_rows(self, *arguments: Any, relay: Relay | None = None, new: bool = False) -> Handle:
         """The arguments of as_rows, named as the model knows them; `new` labels may be allowed."""
         naming = self._naming()
-        return as_rows(*arguments, columns=naming.columns)._open(naming, relay, allows_new=new)
+        rows = as_rows(*arguments, columns=naming.columns)
+        if not naming.classes and self._ignores_labels(rows):
+            naming = naming._replace(classes=rows._naming().classes)
+        return rows._open(naming, relay, allows_new=new)
 
     def _learn_naming(self, rows: Dataset | Stream) -> Naming:
         """The naming of a model that starts afresh on these rows."""

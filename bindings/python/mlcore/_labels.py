@@ -36,7 +36,11 @@ class Labels(NamedTuple):
         coded: Array = table[self.values]
         if not allows_new and coded.max() >= len(names):
             new = list(place)[coded.max()]
-            raise Error(f"{name} holds {new!r}, which is not among {list(names)}", Status.DATA)
+            raise Error(
+                f"{name} holds {new!r}, which is not among {list(names)}; a Stream, a fit or the "
+                "first partial fit can declare all `classes`",
+                Status.DATA,
+            )
         return coded
 
 

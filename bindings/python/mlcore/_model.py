@@ -152,7 +152,8 @@ class Model(Core):
         with self._lock, Relay() as relay:
             naming = self._naming()
             rows = as_rows(x, y, sample_weight, columns=naming.columns, classes=classes)
-            if not naming.classes and not function("model_stop")(self._handle):  # never fitted
+            was_fitted = function("model_stop")(self._handle)
+            if not naming.classes and (not was_fitted or self._ignores_labels(rows)):
                 fresh = self._learn_naming(rows)
                 naming = fresh._replace(columns=naming.columns or fresh.columns)
             train = rows._open(naming, relay)
@@ -424,6 +425,8 @@ UNPICKLED = ("_lock", "_handle", "_predictor", "_cached_layout")
 
 
 def _open_validation(validation: Any, naming: Naming, relay: Relay) -> Handle:
+    if isinstance(validation, float):
+        raise Error(f"validation takes rows; for a share, set validation_fraction={validation}")
     parts = validation if isinstance(validation, tuple) else (validation,)
     try:
         return as_rows(*parts, columns=naming.columns)._open(naming, relay)

@@ -43,6 +43,9 @@ class Optimizer:
         count = operator.index(count)
         self._state = (_new(name, count, options), count, threading.RLock())
 
+    def __reduce__(self) -> Any:
+        raise TypeError("an Optimizer cannot be pickled or copied")
+
     def step(self, weights: Array, gradient: Any) -> None:
         """Updates `weights`, a C-contiguous array of float32 or float64, in place."""
         handle, count, lock = self._state

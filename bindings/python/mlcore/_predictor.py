@@ -27,6 +27,7 @@ class Layout:
         self.row_shape = tuple(description["shape"])
         self.real = np.dtype(description["precision"])
         self.outputs: int = description["outputs"]
+        self.loss: str = description["loss"]
         self.predicts: str = description["predicts"]
         self.classes = np.array(description["classes"], np.int64)
         self.column_names = tuple(description["column_names"])

@@ -213,6 +213,22 @@ def test_labels_that_do_not_suit_are_refused():
             attempt()
 
 
+def test_common_slips_are_told_their_remedy():
+    with pytest.raises(Error, match='only one class, "cat": declare'):
+        Model("naive_bayes").partial_fit(X[:2], ["cat", "cat"])
+    with pytest.raises(Error, match="validation_fraction=0.2"):
+        Model("linear").fit(X, Y, validation=0.2)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(mlcore.Optimizer("adam", 3))
+
+
+def test_clusters_are_scored_on_rows_with_labels():
+    rows = Dataset(X, ANIMALS)
+    model = Model("kmeans", clusters=3).fit(rows).partial_fit(rows)
+    assert model.score(rows) == model.score(X)
+    assert np.array_equal(model.row_losses(rows), model.row_losses(X))
+
+
 def test_intervals_are_named_by_their_text():
     y = pd.cut(pd.Series(X[:, 0]), [-1, 4, 9])
     assert Model("logistic").fit(X, y).predict(X).tolist() == y.astype(str).tolist()
