@@ -132,10 +132,11 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
     }
     if (!pass->training && mlc_skipping_pays(x, rows, inputs)) {
         const mlc_range columns = {region.columns.begin, end};
-        const real *bias = layer->tensor_count > BIAS ? values + layer->tensors[BIAS].offset : NULL;
-        if (!bias)
+        const bool has_bias = layer->tensor_count > BIAS;
+        if (!has_bias)
             start_from_bias(layer, pass, y, rows, columns);
-        mlc_skipping_forward(y, x, rows, weights, values, bias, columns);
+        mlc_skipping_forward(y, x, rows, weights, values,
+                             has_bias ? values + layer->tensors[BIAS].offset : NULL, columns);
         return;
     }
     const real *upcoming = pass->upcoming && layer->inputs[0] == 0 ? pass->upcoming : x.data;
