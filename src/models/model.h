@@ -85,8 +85,8 @@ mlc_text mlc_cut_step(mlc_text *key);
 mlc_status mlc_model_vary(mlc_model **variant, const mlc_model *model, const char *changes,
                           mlc_error *error);
 
-/* The name of the transform or layer that an addition made. */
-const char *mlc_model_step_name(const mlc_model *model, size_t addition);
+/* The name of the transform or layer that additions[step] made. */
+const char *mlc_model_step_name(const mlc_model *model, size_t step);
 
 /* Replaces the learner, and drops the buffers that were planned for the old one. */
 void mlc_model_adopt(mlc_model *model, mlc_learner *learner);
