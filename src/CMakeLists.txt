@@ -57,6 +57,11 @@ mlcore_sources(float64 models/generative tally_loops)
 mlcore_sources(float64 models/logistic loops)
 mlcore_sources(float64 evaluation error_sums)
 
+file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
+foreach(part IN LISTS parts)
+  include(${part})
+endforeach()
+
 add_library(mlcore_plain OBJECT ${plain})
 target_compile_definitions(mlcore_plain PRIVATE MLC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mlcore_plain PRIVATE mlcore_internal)

@@ -183,3 +183,8 @@ set(make_options Python3::Interpreter ${PROJECT_SOURCE_DIR}/docs/make_options.py
                  $<TARGET_FILE:print_options> ${PROJECT_SOURCE_DIR}/docs/options.md)
 add_custom_target(options_page COMMAND ${make_options} DEPENDS print_options)
 add_test(NAME docs/options COMMAND ${make_options} --check)
+
+file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
+foreach(part IN LISTS parts)
+  include(${part})
+endforeach()

@@ -208,6 +208,12 @@ MLC_API mlc_status mlc_model_report_json(const mlc_model *model, char **json, ml
 MLC_API mlc_status mlc_model_forward(mlc_model *model, const mlc_array *x, int training,
                                      const mlc_array *output, mlc_error *error);
 
+/* The same for sequences of which only the first lengths[row] steps count; NULL stands for all.
+ * Steps past those of a row's output are 0. */
+MLC_API mlc_status mlc_model_forward_ragged(mlc_model *model, const mlc_array *x,
+                                            const mlc_array *lengths, int training,
+                                            const mlc_array *output, mlc_error *error);
+
 /* Takes the gradient of your loss with respect to the last forward pass's output, once, and adds
  * the parameters' gradients to those that wait. `input_gradient`, shaped like x, may be NULL. */
 MLC_API mlc_status mlc_model_backward(mlc_model *model, const mlc_array *output_gradient,

@@ -23,7 +23,9 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     (void)targets;
     layer->shape = layers[layer->inputs[0]].shape;
     if (layer->shape.rank > 1)
-        return MLC_FAIL(error, MLC_ERROR_OPTION, "it takes flat rows, but these have %zu axes",
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "its rows have %zu axes, but no layer takes them as sequences or images; "
+                        "add flatten before it",
                         layer->shape.rank);
     const size_t width = layer->shape.size;
     layer->tensors[SCALE] = mlc_tensor_vector("scale", MLC_OFFSETS, width, 1);

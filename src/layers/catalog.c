@@ -6,15 +6,13 @@
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_dense), MLC_VARIANT(mlc_layer_maxout),
     MLC_VARIANT(mlc_layer_dropout), MLC_VARIANT(mlc_layer_batch_norm), MLC_VARIANT(mlc_layer_add),
     MLC_VARIANT(mlc_layer_concat);
+extern const mlc_layer_type MLC_VARIANT(mlc_layer_flatten), MLC_VARIANT(mlc_layer_unfold);
 
 static const mlc_component *const layers[] = {
-    &MLC_VARIANT(mlc_layer_dense).component,
-    &MLC_VARIANT(mlc_layer_maxout).component,
-    &MLC_VARIANT(mlc_layer_dropout).component,
-    &MLC_VARIANT(mlc_layer_batch_norm).component,
-    &MLC_VARIANT(mlc_layer_add).component,
-    &MLC_VARIANT(mlc_layer_concat).component,
-    NULL,
+    &MLC_VARIANT(mlc_layer_dense).component,   &MLC_VARIANT(mlc_layer_maxout).component,
+    &MLC_VARIANT(mlc_layer_dropout).component, &MLC_VARIANT(mlc_layer_batch_norm).component,
+    &MLC_VARIANT(mlc_layer_add).component,     &MLC_VARIANT(mlc_layer_concat).component,
+    &MLC_VARIANT(mlc_layer_flatten).component, NULL,
 };
 
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_discriminants),
@@ -24,6 +22,7 @@ static const mlc_component *const heads[] = {
     &MLC_VARIANT(mlc_layer_discriminants).component,
     &MLC_VARIANT(mlc_layer_likelihoods).component,
     &MLC_VARIANT(mlc_layer_centres).component,
+    &MLC_VARIANT(mlc_layer_unfold).component,
     NULL,
 };
 

@@ -23,7 +23,7 @@ typedef struct {
     const mlc_component *const *layers;      /* of mlc_layer_type */
     const mlc_component *const *activations; /* of mlc_activation; the identity is first */
     const mlc_component *const *losses;      /* of mlc_loss */
-    /* The layers and losses that model kinds use, and users cannot name. */
+    /* The layers and losses that model kinds and graphs use, and users cannot name. */
     const mlc_component *const *heads, *const *inner_losses;
 
     /* The weighted sum of the rows' losses. */

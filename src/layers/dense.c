@@ -38,6 +38,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .component = {"dense", "Connects every input to every unit.", options},
     .activates = true,
     .takes_sparse = true,
+    .flattens = true,
     .absorbs_inputs = true,
     .absorbs_outputs = true,
     .pytorch_names = (const char *const[]){"weight", "bias"},

@@ -1,6 +1,6 @@
 /* Dropout: in training, zeroes each value with the chance `rate` and scales the rest up to keep the
- * mean. The mask is a hash of the seed, batch, layer, row and column, so it is never stored and
- * does not depend on how the work is cut. */
+ * mean. The mask is a hash of the seed, batch, layer, row, position and column, so it is never
+ * stored and does not depend on how the work is cut. */
 #include "kernels/vector.h"
 #include "layers/layer.h"
 
@@ -37,8 +37,12 @@ static void apply_mask(const mlc_layer *layer, const mlc_pass *pass, mlc_region 
     const mlc_random stream =
         mlc_random_branch(mlc_random_stream(pass->seed, MLC_FOR_DROPOUT, pass->batch),
                           (uint64_t)(layer - pass->layers));
-    for (size_t i = region.rows.begin; i < region.rows.end; i++) {
-        const uint64_t key = mlc_random_branch(stream, pass->first_row + i).state;
+    const size_t *starts = mlc_node_of(layer, pass)->starts;
+    for (size_t i = region.rows.begin, row = 0; i < region.rows.end; i++) {
+        while (starts && starts[row + 1] <= i)
+            row++;
+        const mlc_random own = mlc_random_branch(stream, pass->first_row + (starts ? row : i));
+        const uint64_t key = (starts ? mlc_random_branch(own, i - starts[row]) : own).state;
         for (size_t j = region.columns.begin, n = region.columns.end; j < n; j += LANES) {
             vec v = vec_load(block_at(source, i, j), n - j);
             if (rate > 0)

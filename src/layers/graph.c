@@ -2,6 +2,7 @@
 #include "layers/graph.h"
 
 #include <math.h>
+#include <string.h>
 
 MLC_DISPATCH(mlc_catalog, mlc_catalog);
 
@@ -38,34 +39,125 @@ static size_t place_tensors(const mlc_graph *graph, mlc_role role, size_t offset
     return offset;
 }
 
+/* The rank of the grid in a row of the input: that which the first layer to look for one wants. A
+ * row with that many axes has one channel. */
+static size_t grid_rank_for(const mlc_layer *layers, size_t count, mlc_shape input) {
+    size_t rank = 0;
+    for (const mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
+        const mlc_sight sees = layer->type->sees;
+        if (sees == MLC_SEQUENCES || sees == MLC_IMAGES)
+            return input.rank == sees ? input.rank : mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
+        if (sees && !layer->type->needs_grid) /* it flattens */
+            break;
+        if (sees)
+            rank = mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
+    }
+    return rank;
+}
+
+static mlc_status check_grids(const mlc_layer *layer, const mlc_layer *layers, mlc_error *error) {
+    static const char *const nouns[] = {"flat rows", "sequences", "images", "sequences or images"};
+    const mlc_layer *first = &layers[layer->inputs[0]];
+    const mlc_sight sees = layer->type->sees;
+    const bool is_wrong = sees == MLC_ANY_GRID ? !first->grid.rank && layer->type->needs_grid
+                                               : sees != first->grid.rank;
+    if (sees && is_wrong)
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "it takes %s, but %s gives %s%s", nouns[sees],
+                        first->name, nouns[first->grid.rank],
+                        layer->inputs[0] > 1 ? ""
+                        : sees == MLC_IMAGES ? "; x must be [rows, height, width, channels]"
+                                             : "; x must be [rows, steps, features]");
+    for (size_t k = 1; k < layer->input_count; k++) {
+        const mlc_layer *other = &layers[layer->inputs[k]];
+        if (memcmp(&first->grid, &other->grid, sizeof first->grid) != 0)
+            return MLC_FAIL(error, MLC_ERROR_OPTION, "%s gives %s, but %s gives %s", first->name,
+                            mlc_layer_form(first).text, other->name, mlc_layer_form(other).text);
+    }
+    return MLC_OK;
+}
+
+static mlc_status plan_layer(mlc_graph *graph, mlc_layer *layer, size_t targets, mlc_error *error) {
+    MLC_TRY(check_grids(layer, graph->layers, error));
+    MLC_TRY(layer->type->plan(layer, graph->layers, targets, error));
+    if (mlc_product(layer->grid.size, layer->shape.size) > MLC_MAX_WIDTH)
+        return MLC_FAIL(error, MLC_ERROR_MEMORY, "its output, %s, is past the limit of %d values",
+                        mlc_layer_form(layer).text, MLC_MAX_WIDTH);
+    if (layer->activation->needs_whole_rows && layer->shape.size == 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "%s of a single output is a constant; use sigmoid",
+                        layer->activation->component.name);
+    for (size_t t = 0; t < layer->tensor_count; t++)
+        mlc_format(layer->tensor_names[t], MLC_TENSOR_NAME_SIZE, "%s.%s", layer->name,
+                   layer->tensors[t].name);
+    if (!layer->type->sees)
+        layer->cost = mlc_product(layer->cost, layer->grid.size);
+    graph->cost += layer->cost;
+    graph->sees_grids |= layer->type->sees != MLC_BLIND;
+    if (layer->type->couples_rows)
+        graph->couples_rows = layer->type;
+    if (layer->type->is_random)
+        graph->is_random = layer->type;
+    return MLC_OK;
+}
+
+/* `layer` has its inputs, and the grid that its plan starts from. */
+static mlc_status append(mlc_graph *graph, mlc_layer layer, size_t targets, mlc_error *error) {
+    const mlc_component *const *activations = mlc_catalog_for(graph->precision)->activations;
+    layer.type = mlc_layer_named(layer.type->component.name, graph->precision);
+    layer.activation = find_in(
+        activations, NULL, (layer.activation ? &layer.activation->component : *activations)->name);
+    graph->layers[graph->count] = layer;
+    return mlc_error_at(plan_layer(graph, &graph->layers[graph->count++], targets, error), error,
+                        "layer %s", layer.name);
+}
+
+/* Another form of an earlier layer's output, under the same name. */
+static mlc_status append_form(mlc_graph *graph, const char *type, size_t input, mlc_shape grid,
+                              mlc_error *error) {
+    mlc_layer layer = {.type = mlc_layer_named(type, graph->precision),
+                       .inputs = {input},
+                       .input_count = 1,
+                       .grid = grid};
+    memcpy(layer.name, graph->layers[input].name, sizeof layer.name);
+    return append(graph, layer, 0, error);
+}
+
+/* places[i] becomes that of described[i] in the graph. */
+static mlc_status append_all(mlc_graph *graph, const mlc_layer *described, size_t count,
+                             size_t *places, size_t targets, mlc_error *error) {
+    for (size_t i = 1; i < count; i++) {
+        mlc_layer layer = described[i];
+        for (size_t k = 0; k < layer.input_count; k++)
+            layer.inputs[k] = places[layer.inputs[k]];
+        const mlc_shape grid = graph->layers[layer.inputs[0]].grid;
+        if (layer.type->flattens && grid.rank == MLC_IMAGES) {
+            MLC_TRY(append_form(graph, "flatten", layer.inputs[0], grid, error));
+            layer.inputs[0] = graph->count - 1;
+        }
+        layer.grid = graph->layers[layer.inputs[0]].grid;
+        places[i] = graph->count;
+        MLC_TRY(append(graph, layer, i + 1 == count ? targets : 0, error));
+    }
+    return MLC_OK;
+}
+
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,
                           mlc_arena *arena, mlc_error *error) {
-    const mlc_catalog *catalog = mlc_catalog_for(precision);
-    mlc_layer *layers = mlc_take_copy(arena, described, count, sizeof *layers);
-    if (!layers)
+    mlc_shape grid = {.rank = grid_rank_for(described, count, input), .size = 1};
+    for (size_t axis = 0; axis < grid.rank; axis++)
+        grid.size *= grid.extent[axis] = input.extent[axis];
+    mlc_layer *layers = mlc_take(arena, grid.rank ? 2 * count : count, sizeof *layers);
+    size_t *places = mlc_take(arena, count, sizeof *places);
+    if (!layers || !places)
         return MLC_OUT_OF_MEMORY(error, "the layers");
-    *graph = (mlc_graph){.precision = precision, .layers = layers, .count = count};
+    *graph = (mlc_graph){.precision = precision, .layers = layers, .count = 1, .grid = grid};
+    layers[0] = described[0];
     layers[0].shape = input;
-    for (mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
-        layer->type = mlc_layer_named(layer->type->component.name, precision);
-        layer->activation = find_in(catalog->activations, NULL, layer->activation->component.name);
-        const size_t wanted = layer == mlc_graph_last(graph) ? targets : 0;
-        MLC_TRY(mlc_error_at(layer->type->plan(layer, layers, wanted, error), error, "layer %s",
-                             layer->name));
-        if (layer->activation->needs_whole_rows && layer->shape.size == 1)
-            return MLC_FAIL(error, MLC_ERROR_OPTION,
-                            "layer %s: %s of a single output is a constant; use sigmoid",
-                            layer->name, layer->activation->component.name);
-        for (size_t t = 0; t < layer->tensor_count; t++)
-            mlc_format(layer->tensor_names[t], MLC_TENSOR_NAME_SIZE, "%s.%s", layer->name,
-                       layer->tensors[t].name);
-        graph->cost += layer->cost;
-        if (layer->type->couples_rows)
-            graph->couples_rows = layer->type;
-        if (layer->type->is_random)
-            graph->is_random = layer->type;
-    }
+    layers[0].grid = mlc_no_grid;
+    if (grid.rank)
+        MLC_TRY(append_form(graph, "unfold", 0, grid, error));
+    places[0] = graph->count - 1;
+    MLC_TRY(append_all(graph, described, count, places, targets, error));
     graph->penalized = place_tensors(graph, MLC_WEIGHTS, 0);
     graph->trained = place_tensors(graph, MLC_OFFSETS, graph->penalized);
     graph->size = place_tensors(graph, MLC_STATE, graph->trained);
@@ -120,6 +212,24 @@ void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed) 
                  mlc_random_branch(mlc_random_stream(seed, MLC_FOR_WEIGHTS, place), t));
         }
     }
+}
+
+mlc_status mlc_graph_check_length(const mlc_graph *graph, size_t steps, size_t *room,
+                                  mlc_error *error) {
+    for (size_t place = 1; place < graph->count; place++) {
+        const mlc_layer *layer = &graph->layers[place];
+        const size_t given = place == 1 ? steps : room[layer->inputs[0]];
+        const bool is_shortened = layer->grid.rank == MLC_SEQUENCES && layer->type->length;
+        if (!(room[place] = is_shortened ? layer->type->length(layer, given) : given))
+            return MLC_FAIL(error, MLC_ERROR_DATA,
+                            "layer %s is left with %zu steps, which are too few", layer->name,
+                            given);
+        for (size_t k = 1; layer->grid.rank && k < layer->input_count; k++)
+            if (room[layer->inputs[k]] != given)
+                return MLC_FAIL(error, MLC_ERROR_DATA, "layer %s would join %zu steps with %zu",
+                                layer->name, given, room[layer->inputs[k]]);
+    }
+    return MLC_OK;
 }
 
 mlc_graph mlc_graph_copy(const mlc_graph *graph, mlc_arena *arena) {

@@ -17,8 +17,12 @@ typedef enum {
 
 typedef struct {
     mlc_precision precision;
-    mlc_layer *layers; /* layers[0] stands for the input, and has a shape but no type */
+    /* layers[0] stands for the input, always flat, and has a shape but no type. If the rows have a
+     * grid, layers[1] unfolds them. An image is flattened for a layer that needs that. */
+    mlc_layer *layers;
     size_t count;
+    mlc_shape grid;  /* of the input */
+    bool sees_grids; /* some layer does, if only to flatten */
     /* Lengths of the start of `values` that is penalised, that is trained, and of it all. */
     size_t penalized, trained, size;
     void *values;
@@ -30,6 +34,7 @@ static inline const mlc_layer *mlc_graph_last(const mlc_graph *graph) {
     return &graph->layers[graph->count - 1];
 }
 
+/* At each position of the last layer's grid. */
 static inline size_t mlc_graph_outputs(const mlc_graph *graph) {
     return mlc_graph_last(graph)->shape.size;
 }
@@ -47,6 +52,11 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
 mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *error);
 
 void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed);
+
+/* Fails unless a sequence of `steps`, at least 1, passes all the layers. Leaves the steps that each
+ * gives in room[graph->count]. */
+mlc_status mlc_graph_check_length(const mlc_graph *graph, size_t steps, size_t *room,
+                                  mlc_error *error);
 
 /* Check arena->failed afterwards. */
 mlc_graph mlc_graph_copy(const mlc_graph *graph, mlc_arena *arena);

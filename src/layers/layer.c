@@ -101,7 +101,18 @@ mlc_region mlc_region_of(const mlc_layer *layer, size_t rows, mlc_share share) {
     const size_t width = layer->shape.size;
     /* Columns, where there are enough: each thread then keeps to its own weights. */
     if (layer->cutting == MLC_CUT_COLUMNS ||
-        (layer->cutting == MLC_CUT_ANYWHERE && width >= 2 * MLC_PAD * share.count))
+        (layer->cutting == MLC_CUT_ANYWHERE && !layer->grid.rank &&
+         width >= 2 * MLC_PAD * share.count))
         return (mlc_region){{0, rows}, mlc_cut(width, MLC_PAD, share.index, share.count)};
     return (mlc_region){mlc_cut(rows, 1, share.index, share.count), {0, width}};
+}
+
+mlc_form_text mlc_layer_form(const mlc_layer *layer) {
+    mlc_form_text form = {"["};
+    for (size_t axis = 0; axis < layer->grid.rank; axis++)
+        mlc_append(form.text, sizeof form.text, "%zu, ", layer->grid.extent[axis]);
+    for (size_t axis = 0; axis < layer->shape.rank; axis++)
+        mlc_append(form.text, sizeof form.text, "%zu%s", layer->shape.extent[axis],
+                   axis + 1 < layer->shape.rank ? ", " : "]");
+    return form;
 }

@@ -1,7 +1,11 @@
 /* What a layer is. To add one, write its file and list it in catalog.c.
  *
  * A layer knows neither update rules nor threads. It is asked for a region of its output or a share
- * of its backward work, and hands the gradients of its parameters to a sink. */
+ * of its backward work, and hands the gradients of its parameters to a sink.
+ *
+ * A row of a sequence or an image has a grid of positions, its steps or pixels. Buffers hold one
+ * line for each position, row after row, and none for padding. Most layers know nothing of this:
+ * they are given the lines as their rows, and so work on each position alike. */
 #pragma once
 
 #include "base/options.h"
@@ -16,6 +20,11 @@ enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 8 };
 
 typedef struct mlc_layer_type mlc_layer_type;
 
+/* The grids that a layer looks at, by their rank. */
+typedef enum { MLC_BLIND, MLC_SEQUENCES, MLC_IMAGES, MLC_ANY_GRID } mlc_sight;
+
+static const mlc_shape mlc_no_grid = {.size = 1};
+
 /* How its output may be cut among threads. */
 typedef enum { MLC_CUT_ANYWHERE, MLC_CUT_ROWS, MLC_CUT_COLUMNS } mlc_cutting;
 
@@ -28,15 +37,18 @@ typedef struct {
     mlc_settings activation_settings;
     size_t inputs[MLC_MAX_INPUTS], input_count; /* earlier layers; 0 is the network's input */
 
-    /* Set by `plan`: */
-    mlc_shape shape;
+    /* Set by `plan`, which finds the grid of its input here: */
+    mlc_shape grid;  /* of rank 0 for flat rows; a sequence's is the longest */
+    mlc_shape shape; /* of one line */
     mlc_tensor tensors[MLC_MAX_TENSORS];
     size_t tensor_count;
     char tensor_names[MLC_MAX_TENSORS][MLC_TENSOR_NAME_SIZE]; /* in full; set by the graph */
-    size_t scratch_width,
-        memo_size; /* reals that forward leaves for backward: per row, and in all */
-    size_t cost;   /* multiplications per row, roughly */
+    /* Reals that forward leaves for backward. The scratch has a line for each of the input's. */
+    size_t scratch_width, memo_size;
+    size_t work_bytes; /* that it needs in a share's scratch, which lasts for one call */
+    size_t cost;       /* multiplications per row, roughly; a blind layer sets those per line */
     mlc_cutting cutting;
+    bool is_tight; /* the lines of its value are not padded */
 } mlc_layer;
 
 /* A layer's buffers, with rows padded to MLC_PAD. The padding of a gradient is always zero. */
@@ -45,7 +57,13 @@ typedef struct {
     mlc_block gradient; /* NULL data if nothing needs it */
     mlc_block scratch;
     void *memo;
+    size_t *starts; /* row i has the lines from starts[i] to starts[i + 1]; NULL without a grid */
 } mlc_node;
+
+/* The lines of some rows. */
+static inline mlc_range mlc_lines_of(const mlc_node *node, mlc_range rows) {
+    return node->starts ? (mlc_range){node->starts[rows.begin], node->starts[rows.end]} : rows;
+}
 
 /* Some rows on their way through a network. */
 typedef struct {
@@ -53,6 +71,7 @@ typedef struct {
     mlc_node *nodes;        /* one for each layer */
     void *values;           /* the flat vector that holds all tensors */
     size_t rows, first_row; /* how many, and where the first stands in its batch */
+    const size_t *lengths;  /* [rows]: the input's steps that are not padding; NULL for all */
     /* Unless NULL, the input is these rows of a sparse matrix, and nodes[0] has no value. */
     const mlc_sparse *sparse;
     mlc_picks picks;
@@ -70,7 +89,8 @@ typedef struct {
     mlc_range rows, columns;
 } mlc_region;
 
-/* One of `count` pieces of work that may run at once, with MLC_SCRATCH_BYTES of its own. */
+/* One of `count` pieces of work that may run at once, with scratch of its own: the layer's
+ * work_bytes, and in training at least MLC_SCRATCH_BYTES. */
 typedef struct {
     size_t index, count;
     void *scratch;
@@ -88,6 +108,9 @@ struct mlc_layer_type {
     bool couples_rows; /* in training, a row's output depends on the whole batch */
     bool is_random;    /* in training */
     bool takes_sparse; /* as the network's input: see mlc_pass */
+    bool flattens;     /* takes an image as one line */
+    mlc_sight sees;
+    bool needs_grid; /* with MLC_ANY_GRID: flat rows will not do */
 
     /* For folding (fold.h). A layer that absorbs has one input, and begins or ends with x W + b. W
      * and b are its first two tensors, and b is described even where it is not counted. */
@@ -103,6 +126,14 @@ struct mlc_layer_type {
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
     /* With one row in the pass it must not call the BLAS, which may lock and allocate. */
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
+    /* A layer that sees grids has these in place of `forward` and `prepare_backward`. A share gets
+     * the same rows in both, and the second adds to their lines of the input's gradient. */
+    void (*forward_rows)(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
+                         mlc_share share);
+    void (*backward_rows)(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
+                          mlc_share share);
+    /* Optional: the steps that it makes of a sequence of `steps`; 0 if those are too few. */
+    size_t (*length)(const mlc_layer *layer, size_t steps);
     /* Optional, for a head: stands in for `forward` when only each row's class is wanted. Returns
      * the first row whose input or best output is not finite, or pass->rows. */
     size_t (*choose)(const mlc_layer *layer, const mlc_pass *pass, uint32_t *classes);
@@ -117,7 +148,7 @@ struct mlc_layer_type {
     /* Optional: runs over all regions before any share of `backward` begins. */
     void (*prepare_backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* Adds to its inputs' gradients, and covers each of its parameters with one tile. The sink may
-     * change a parameter as soon as its tile is closed. */
+     * change a parameter as soon as its tile is closed. Optional beside `backward_rows`. */
     void (*backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
                      const mlc_sink *sink);
 };
@@ -128,3 +159,10 @@ extern const mlc_option mlc_layer_options[], mlc_activation_options[], mlc_join_
 /* Describes layers[count] from a user's options, given the layers before it. */
 mlc_status mlc_layer_describe(mlc_layer *layers, size_t count, const mlc_layer_type *type,
                               const char *text, mlc_error *error);
+
+/* The shape of a row of its output, such as "[28, 28, 3]". */
+typedef struct {
+    char text[MLC_MAX_RANK * 22];
+} mlc_form_text;
+
+mlc_form_text mlc_layer_form(const mlc_layer *layer);

@@ -72,6 +72,7 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
 const mlc_layer_type MLC_VARIANT(mlc_layer_maxout) = {
     .component = {"maxout", "Each unit is the largest of several dense ones.", options},
     .takes_sparse = true,
+    .flattens = true,
     .absorbs_inputs = true,
     .plan = plan,
     .forward = forward,

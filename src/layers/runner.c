@@ -48,27 +48,45 @@ static mlc_block take_block(mlc_arena *arena, size_t rows, size_t width, size_t 
     return (mlc_block){mlc_take(arena, rows, stride * size), stride};
 }
 
+static bool has_own_starts(const mlc_layer *layer, const mlc_layer *layers) {
+    return layer->grid.rank && (layer->type->sees || !layers[layer->inputs[0]].grid.rank);
+}
+
+static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, size_t capacity,
+                      size_t entries, mlc_reach reach, size_t threads, mlc_arena *arena) {
+    const mlc_layer *layer = &graph->layers[place];
+    const mlc_precision precision = graph->precision;
+    const size_t lines = mlc_product(capacity, layer->grid.size), width = layer->shape.size;
+    const size_t sharing = place && !layer->grid.rank ? threads : 1; /* others are cut by rows */
+    mlc_node *node = &nodes[place];
+    bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
+    for (size_t k = 0; k < layer->input_count; k++)
+        wanted = wanted || nodes[layer->inputs[k]].gradient.data;
+    if (layer->is_tight)
+        node->value = (mlc_block){mlc_take(arena, lines, width * mlc_real_size(precision)), width};
+    else if (place || !entries)
+        node->value = take_block(arena, lines, width, sharing, precision);
+    if (wanted)
+        node->gradient = take_block(arena, lines, width, sharing, precision);
+    if (layer->scratch_width)
+        node->scratch =
+            take_block(arena, mlc_product(capacity, graph->layers[layer->inputs[0]].grid.size),
+                       layer->scratch_width, 1, precision);
+    if (layer->memo_size) /* a layer keeps no copy of a sparse row */
+        node->memo = mlc_take(arena, place == 1 && entries ? MLC_PAD : layer->memo_size,
+                              mlc_real_size(precision));
+    if (layer->grid.rank)
+        node->starts = has_own_starts(layer, graph->layers)
+                           ? mlc_take(arena, capacity + 1, sizeof *node->starts)
+                           : nodes[layer->inputs[0]].starts;
+}
+
 mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entries, mlc_reach reach,
                            size_t threads, size_t scratch_bytes, mlc_arena *arena) {
     mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
     for (size_t place = 0; nodes && place < graph->count; place++) {
-        const mlc_layer *layer = &graph->layers[place];
-        const size_t sharing = place ? threads : 1; /* the input is cut by rows */
-        bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
-        for (size_t k = 0; k < layer->input_count; k++)
-            wanted = wanted || nodes[layer->inputs[k]].gradient.data;
-        if (place || !entries)
-            nodes[place].value =
-                take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
-        if (wanted)
-            nodes[place].gradient =
-                take_block(arena, capacity, layer->shape.size, sharing, graph->precision);
-        if (layer->scratch_width)
-            nodes[place].scratch =
-                take_block(arena, capacity, layer->scratch_width, 1, graph->precision);
-        if (layer->memo_size) /* a layer keeps no copy of a sparse row */
-            nodes[place].memo = mlc_take(arena, place == 1 && entries ? MLC_PAD : layer->memo_size,
-                                         mlc_real_size(graph->precision));
+        plan_node(nodes, graph, place, capacity, entries, reach, threads, arena);
+        scratch_bytes = mlc_max(scratch_bytes, graph->layers[place].work_bytes);
     }
     scratch_bytes =
         mlc_round_up(mlc_max(scratch_bytes, reach ? MLC_SCRATCH_BYTES : 0), MLC_CACHE_LINE);
@@ -87,9 +105,10 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entri
 typedef struct {
     const mlc_runner *runner;
     const mlc_layer *layer;
+    const mlc_pass *pass;             /* as the layer sees it */
     const mlc_activation *activation; /* NULL if there is none to apply */
     const mlc_sink *sink;
-    size_t parts;
+    size_t lines, parts;
 } turn;
 
 static const mlc_activation *activation_of(const mlc_runner *runner, const mlc_layer *layer) {
@@ -98,11 +117,30 @@ static const mlc_activation *activation_of(const mlc_runner *runner, const mlc_l
     return skipped ? NULL : layer->activation;
 }
 
-static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink) {
+static size_t count_lines(const mlc_runner *runner, size_t place) {
+    return mlc_lines_of(&runner->pass.nodes[place], (mlc_range){0, runner->pass.rows}).end;
+}
+
+/* `by_lines` is room for the pass of a blind layer on a grid. */
+static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink,
+                    mlc_pass *by_lines) {
     const mlc_layer *layer = &runner->graph->layers[place];
-    return (turn){runner, layer, activation_of(runner, layer), sink,
-                  mlc_threads_for(cost_of(runner->graph, place, runner->entries), runner->pass.rows,
-                                  runner->threads)};
+    turn job = {runner,
+                layer,
+                &runner->pass,
+                activation_of(runner, layer),
+                sink,
+                count_lines(runner, place),
+                mlc_threads_for(cost_of(runner->graph, place, runner->entries), runner->pass.rows,
+                                runner->threads)};
+    if (layer->type->sees) {
+        job.parts = mlc_min(job.parts, runner->pass.rows);
+    } else if (layer->grid.rank) {
+        *by_lines = runner->pass;
+        by_lines->rows = job.lines;
+        job.pass = by_lines;
+    }
+    return job;
 }
 
 static mlc_share share_of(const turn *job, size_t part, size_t parts) {
@@ -135,8 +173,7 @@ static void activate(const turn *job, mlc_region region) {
 
 static void activate_rows(void *context, size_t part, size_t parts) {
     const turn *job = context;
-    activate(job, (mlc_region){mlc_cut(job->runner->pass.rows, 1, part, parts),
-                               {0, job->layer->shape.size}});
+    activate(job, (mlc_region){mlc_cut(job->lines, 1, part, parts), {0, job->layer->shape.size}});
 }
 
 /* Zeroes the gradient of a region, and the padding beside it. */
@@ -159,20 +196,37 @@ static void in_strips(void (*pass)(const turn *, mlc_region), const turn *job, m
         pass(job, (mlc_region){region.rows, {j, mlc_min(j + step, end)}});
 }
 
+static mlc_range rows_of(const turn *job, mlc_share share) {
+    return mlc_cut(job->pass->rows, 1, share.index, share.count);
+}
+
+/* The part of the output's lines that falls to a share. */
+static mlc_region region_of(const turn *job, mlc_share share) {
+    if (!job->layer->type->sees)
+        return mlc_region_of(job->layer, job->lines, share);
+    return (mlc_region){mlc_lines_of(mlc_node_of(job->layer, job->pass), rows_of(job, share)),
+                        {0, job->layer->shape.size}};
+}
+
 static void forward_part(void *context, size_t part, size_t parts) {
     const turn *job = context;
-    const mlc_pass *pass = &job->runner->pass;
-    const mlc_region region = mlc_region_of(job->layer, pass->rows, share_of(job, part, parts));
+    const mlc_layer *layer = job->layer;
+    const mlc_share share = share_of(job, part, parts);
+    const mlc_region region = region_of(job, share);
     if (is_empty(region))
         return;
-    job->layer->type->forward(job->layer, pass, region);
+    if (layer->type->sees)
+        layer->type->forward_rows(layer, job->pass, rows_of(job, share), share);
+    else
+        layer->type->forward(layer, job->pass, region);
     if (job->activation && !job->activation->needs_whole_rows)
         in_strips(activate, job, region);
-    if (mlc_node_of(job->layer, pass)->gradient.data)
+    if (mlc_node_of(layer, job->pass)->gradient.data)
         in_strips(clear, job, region);
 }
 
-/* One thread's prediction, where a small layer takes less time than sharing it out would. */
+/* One thread's prediction from flat rows, where a small layer takes less time than sharing it out
+ * would. */
 static void forward_alone(const mlc_runner *runner) {
     const mlc_pass *pass = &runner->pass;
     for (size_t place = 1; place < runner->graph->count - runner->leaves_head; place++) {
@@ -185,9 +239,22 @@ static void forward_alone(const mlc_runner *runner) {
     }
 }
 
+static void number_lines(const mlc_layer *layer, const mlc_pass *pass) {
+    size_t *starts = mlc_node_of(layer, pass)->starts;
+    const size_t *before = pass->nodes[layer->inputs[0]].starts;
+    for (size_t i = 0; i < pass->rows; i++) {
+        size_t count = layer->grid.size;
+        if (pass->lengths)
+            count = before ? before[i + 1] - before[i] : pass->lengths[i];
+        if (pass->lengths && layer->type->length)
+            count = layer->type->length(layer, count);
+        starts[i + 1] = starts[i] + count;
+    }
+}
+
 void mlc_runner_forward(const mlc_runner *runner) {
     const mlc_graph *graph = runner->graph;
-    if (runner->threads == 1 && !mlc_runner_output(runner)->gradient.data) {
+    if (runner->threads == 1 && !graph->sees_grids && !mlc_runner_output(runner)->gradient.data) {
         forward_alone(runner);
         return;
     }
@@ -196,7 +263,10 @@ void mlc_runner_forward(const mlc_runner *runner) {
         memset(gradient.data, 0,
                runner->pass.rows * gradient.stride * mlc_real_size(graph->precision));
     for (size_t place = 1; place < graph->count - runner->leaves_head; place++) {
-        turn job = turn_of(runner, place, NULL);
+        if (has_own_starts(&graph->layers[place], graph->layers))
+            number_lines(&graph->layers[place], &runner->pass);
+        mlc_pass by_lines;
+        turn job = turn_of(runner, place, NULL, &by_lines);
         mlc_parallel(job.parts, forward_part, &job);
         if (job.activation && job.activation->needs_whole_rows)
             mlc_parallel(job.parts, activate_rows, &job);
@@ -209,48 +279,59 @@ size_t mlc_runner_find_nonfinite(const mlc_runner *runner, size_t place) {
     const mlc_loops *loops = mlc_loops_for(precision);
     const size_t width = runner->graph->layers[place].shape.size;
     /* What lies between the rows is usually finite too, and one long run is quicker. */
-    const size_t span = (runner->pass.rows - 1) * block.stride + width;
+    const size_t span = (count_lines(runner, place) - 1) * block.stride + width;
     if ((place || block.stride == width) && loops->find_nonfinite(block.data, span) == span)
         return SIZE_MAX;
-    for (size_t i = 0; i < runner->pass.rows; i++)
-        if (loops->find_nonfinite(mlc_block_from(block, i, precision).data, width) < width)
-            return runner->pass.first_row + i;
+    for (size_t i = 0; i < runner->pass.rows; i++) {
+        const mlc_range lines = mlc_lines_of(&runner->pass.nodes[place], (mlc_range){i, i + 1});
+        for (size_t line = lines.begin; line < lines.end; line++)
+            if (loops->find_nonfinite(mlc_block_from(block, line, precision).data, width) < width)
+                return runner->pass.first_row + i;
+    }
     return SIZE_MAX;
 }
 
 static void prepare_part(void *context, size_t part, size_t parts) {
     const turn *job = context;
-    const mlc_pass *pass = &job->runner->pass;
-    const mlc_region region = mlc_region_of(job->layer, pass->rows, share_of(job, part, parts));
+    const mlc_layer *layer = job->layer;
+    const mlc_share share = share_of(job, part, parts);
+    const mlc_region region = region_of(job, share);
     if (job->activation)
         in_strips(activate, job, region);
-    if (job->layer->type->prepare_backward)
-        job->layer->type->prepare_backward(job->layer, pass, region);
+    if (layer->type->sees)
+        layer->type->backward_rows(layer, job->pass, rows_of(job, share), share);
+    else if (layer->type->prepare_backward)
+        layer->type->prepare_backward(layer, job->pass, region);
 }
 
 static void backward_part(void *context, size_t part, size_t parts) {
     const turn *job = context;
-    job->layer->type->backward(job->layer, &job->runner->pass, share_of(job, part, parts),
-                               job->sink);
+    job->layer->type->backward(job->layer, job->pass, share_of(job, part, parts), job->sink);
+}
+
+/* The next pass over a grid may have other lines, so nothing can wait for it. */
+static bool postpone(const turn *job) {
+    const mlc_layer *layer = job->layer;
+    return layer->type->postpone && !layer->grid.rank &&
+           layer->type->postpone(layer, job->pass, share_of(job, 0, 1), job->sink);
 }
 
 void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
     for (size_t place = runner->graph->count - 1; place > 0; place--) {
         if (!runner->pass.nodes[place].gradient.data)
             continue;
-        turn job = turn_of(runner, place, sink);
+        mlc_pass by_lines;
+        turn job = turn_of(runner, place, sink, &by_lines);
         /* An activation costs about as much as 64 multiplications inside a matrix product. */
-        const size_t light =
-            mlc_threads_for(64 * job.layer->shape.size, runner->pass.rows, job.parts);
+        const size_t light = mlc_threads_for(64 * job.layer->shape.size, job.lines, job.parts);
         if (job.activation && job.activation->needs_whole_rows) {
             mlc_parallel(light, activate_rows, &job);
             job.activation = NULL;
         }
         const mlc_layer_type *type = job.layer->type;
-        if (job.activation || type->prepare_backward)
-            mlc_parallel(light, prepare_part, &job);
-        if (!type->postpone ||
-            !type->postpone(job.layer, &runner->pass, share_of(&job, 0, 1), sink))
+        if (job.activation || type->prepare_backward || type->sees)
+            mlc_parallel(type->sees ? job.parts : light, prepare_part, &job);
+        if (type->backward && !postpone(&job))
             mlc_parallel(job.parts, backward_part, &job);
     }
 }

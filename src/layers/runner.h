@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layers/graph.h"
+#include "layers/lines.h"
 
 /* How far back gradients go. */
 typedef enum { MLC_NO_GRADIENTS, MLC_TO_PARAMETERS, MLC_TO_INPUT } mlc_reach;
@@ -37,6 +38,10 @@ size_t mlc_threads_for(size_t cost, size_t rows, size_t threads);
 
 static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
     return &runner->pass.nodes[runner->graph->count - 1];
+}
+
+static inline mlc_lines mlc_runner_lines(const mlc_runner *runner, size_t place) {
+    return mlc_lines_in(&runner->graph->layers[place], &runner->pass, runner->graph->precision);
 }
 
 /* Also clears the gradients of the layers' outputs. */

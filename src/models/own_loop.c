@@ -7,6 +7,10 @@ static mlc_status check_model(mlc_model *model, mlc_error *error) {
     return mlc_model_check_built(model, error);
 }
 
+static size_t row_outputs(const mlc_graph *graph) {
+    return mlc_graph_last(graph)->grid.size * mlc_graph_outputs(graph);
+}
+
 /* Makes everything that the three calls need. The stepper's state is made here too, if the options
  * name a rule, so that a step finds it ready. */
 static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
@@ -29,6 +33,11 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     const size_t kept = learner->inputs.count ? rows : 0;
     double *inputs = mlc_take(&engine->arena, kept, learner->inputs.columns * sizeof *inputs);
     void *scratch = mlc_take(&engine->arena, 2, mlc_pipeline_scratch(&learner->inputs));
+    size_t *lengths = mlc_take(&engine->arena, rows + graph->count, sizeof *lengths);
+    const size_t width = row_outputs(graph);
+    const mlc_block flat = {mlc_take(&engine->arena, mlc_graph_last(graph)->grid.rank ? rows : 0,
+                                     width * mlc_real_size(graph->precision)),
+                            width};
     if (engine->arena.failed) {
         mlc_engine_free(engine);
         return MLC_OUT_OF_MEMORY(error, "a copy of the rows");
@@ -37,6 +46,8 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     loop->engine = engine;
     loop->inputs = inputs;
     loop->scratch = scratch;
+    loop->lengths = lengths;
+    loop->flat = flat;
     return MLC_OK;
 }
 
@@ -90,16 +101,37 @@ static mlc_status keep_inputs(const mlc_model *model, mlc_array *inputs, size_t 
                                   : MLC_OK;
 }
 
-static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
-                          const mlc_array *output, mlc_error *error) {
+static mlc_status keep_lengths(const mlc_model *model, const mlc_array *lengths, size_t rows,
+                               mlc_error *error) {
+    const mlc_graph *graph = &model->learner->graph;
+    size_t *kept = model->loop.lengths;
+    mlc_array column;
+    if (graph->grid.rank != MLC_SEQUENCES)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "there are lengths, but no layer reads sequences");
+    MLC_TRY(mlc_array_expect(&column, lengths, "lengths", rows, 1, error));
+    for (size_t i = 0; i < rows; i++) {
+        int64_t length;
+        if (!mlc_array_get_label(&column, i, &length) || length < 1 ||
+            (size_t)length > graph->grid.size)
+            return MLC_FAIL(error, MLC_ERROR_DATA, "row %zu has length %g; expected 1 to %zu", i,
+                            mlc_array_get(&column, i, 0), graph->grid.size);
+        kept[i] = (size_t)length;
+        MLC_TRY(mlc_error_at(mlc_graph_check_length(graph, kept[i], kept + rows, error), error,
+                             "row %zu", i));
+    }
+    return MLC_OK;
+}
+
+static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array *lengths,
+                          bool training, const mlc_array *output, mlc_error *error) {
     mlc_learner *learner = model->learner;
     const mlc_graph *graph = &learner->graph;
     mlc_array inputs, outputs;
     MLC_TRY(mlc_array_check(x, "x", error));
     const size_t rows = (size_t)x->shape[0];
     MLC_TRY(mlc_array_expect(&inputs, x, "x", rows, learner->inputs.columns, error));
-    MLC_TRY(
-        mlc_array_expect_floats(&outputs, output, "output", rows, mlc_graph_outputs(graph), error));
+    MLC_TRY(mlc_array_expect_floats(&outputs, output, "output", rows, row_outputs(graph), error));
     MLC_TRY(make_room(model, rows, error));
 
     mlc_runner *runner = &model->loop.engine->lanes[0].runner;
@@ -109,6 +141,9 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
     runner->pass.seed = (uint64_t)model->settings.training.seed;
     runner->pass.batch = learner->batches;
     runner->pass.state_is_settled = learner->state_was_given;
+    runner->pass.lengths = lengths ? model->loop.lengths : NULL;
+    if (lengths)
+        MLC_TRY(keep_lengths(model, lengths, rows, error));
     if (learner->inputs.count)
         MLC_TRY(keep_inputs(model, &inputs, rows, error));
     MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &inputs, "x", error));
@@ -118,8 +153,12 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
     const size_t overflow = mlc_runner_find_nonfinite(runner, graph->count - 1);
     if (overflow != SIZE_MAX)
         return MLC_FAIL(error, MLC_ERROR_DATA, "the model's output overflows at row %zu", overflow);
-    mlc_pipeline_write(mlc_learner_output_scaling(learner), MLC_INVERT, &outputs, 0, rows,
-                       mlc_runner_output(runner)->value, graph->precision, runner->scratch);
+    mlc_block result = mlc_runner_output(runner)->value;
+    if (mlc_graph_last(graph)->grid.rank)
+        mlc_lines_flatten(result = model->loop.flat, mlc_runner_output(runner)->value,
+                          mlc_runner_lines(runner, graph->count - 1), (mlc_range){0, rows});
+    mlc_pipeline_write(mlc_learner_output_scaling(learner), MLC_INVERT, &outputs, 0, rows, result,
+                       graph->precision, runner->scratch);
     learner->batches += training;
     model->loop.can_go_backward = true;
     return MLC_OK;
@@ -127,9 +166,14 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, bool training,
 
 mlc_status mlc_model_forward(mlc_model *model, const mlc_array *x, int training,
                              const mlc_array *output, mlc_error *error) {
+    return mlc_model_forward_ragged(model, x, NULL, training, output, error);
+}
+
+mlc_status mlc_model_forward_ragged(mlc_model *model, const mlc_array *x, const mlc_array *lengths,
+                                    int training, const mlc_array *output, mlc_error *error) {
     MLC_TRY(check_model(model, error));
     const mlc_float_mode host = mlc_float_mode_enter();
-    const mlc_status status = forward(model, x, training, output, error);
+    const mlc_status status = forward(model, x, lengths, training, output, error);
     mlc_float_mode_leave(host);
     return status;
 }
@@ -148,13 +192,18 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
     const mlc_runner *runner = &loop->engine->lanes[0].runner;
     const size_t rows = runner->pass.rows;
     mlc_array outputs, inputs;
-    MLC_TRY(mlc_array_expect(&outputs, output_gradient, "output_gradient", rows,
-                             mlc_graph_outputs(graph), error));
+    MLC_TRY(mlc_array_expect(&outputs, output_gradient, "output_gradient", rows, row_outputs(graph),
+                             error));
     if (input_gradient)
         MLC_TRY(mlc_array_expect_floats(&inputs, input_gradient, "input_gradient", rows,
                                         learner->inputs.columns, error));
+    const mlc_node *last = mlc_runner_output(runner);
     MLC_TRY(read_finite(runner, mlc_learner_output_scaling(learner), MLC_INVERT_GRADIENT,
-                        mlc_runner_output(runner)->gradient, &outputs, "output_gradient", error));
+                        last->starts ? loop->flat : last->gradient, &outputs, "output_gradient",
+                        error));
+    if (last->starts)
+        mlc_lines_unfold(last->gradient, loop->flat, mlc_runner_lines(runner, graph->count - 1),
+                         (mlc_range){0, rows});
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
 
     /* The input's gradient is a third of a first layer's work, so it is left out unless wanted. */

@@ -43,7 +43,8 @@ static size_t block_rows(const mlc_graph *graph, bool sparse, size_t efficient) 
     size_t bytes = 0;
     for (const mlc_layer *layer = graph->layers + sparse; layer < graph->layers + graph->count;
          layer++)
-        bytes += (2 * mlc_row_stride(layer->shape.size) + layer->scratch_width) *
+        bytes += (2 * mlc_row_stride(layer->shape.size) * layer->grid.size +
+                  layer->scratch_width * graph->layers[layer->inputs[0]].grid.size) *
                  mlc_real_size(graph->precision);
     bytes = mlc_max(bytes, 1);
     return mlc_clamp(MOST_BLOCK_BYTES / bytes, 1,
@@ -61,15 +62,16 @@ static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, 
     /* Reading a value from memory costs about as much as 32 multiplications. */
     const size_t values = load.entries ? load.entries : graph->layers[0].shape.size;
     const size_t cost = mlc_row_cost(graph, load.entries) + 32 * (values + MLC_PAD);
-    const size_t batch = load.batch, lanes = mlc_threads_for(cost, batch, threads);
-    const size_t rows = batch / lanes;
-    if (rows < FEWEST_LANE_ROWS || duty == MLC_TO_SERVE_A_LOOP || is_thin(graph, duty, load))
+    const size_t batch = load.batch, lanes = mlc_min(mlc_threads_for(cost, batch, threads), batch);
+    const size_t lines = batch / lanes * graph->grid.size;
+    if (lines < FEWEST_LANE_ROWS || duty == MLC_TO_SERVE_A_LOOP || is_thin(graph, duty, load))
         return 1;
     if (duty == MLC_TO_PREDICT)
         return lanes;
     const bool affordable =
         lanes * graph->trained * mlc_real_size(graph->precision) <= MOST_GRADIENT_BYTES;
-    const bool worthwhile = graph->trained <= SMALL_NETWORK || batch > SHARED_ROWS;
+    const bool worthwhile =
+        graph->trained <= SMALL_NETWORK || batch > SHARED_ROWS || graph->grid.rank;
     return affordable && worthwhile && !graph->couples_rows ? lanes : 1;
 }
 

@@ -192,7 +192,7 @@ TEST(layers_that_do_not_fit_together_are_named) {
     unbuildable("dense units=4; add from=input", MLC_ERROR_OPTION,
                 "layer add1: dense1 has 4 outputs, but input has 6");
     unbuildable("dense; dense units=1", MLC_ERROR_OPTION, "layer dense1: option units is needed");
-    unbuildable("batch_norm", MLC_ERROR_OPTION, "flat rows");
+    unbuildable("batch_norm", MLC_ERROR_OPTION, "add flatten");
     unbuildable("dropout", MLC_ERROR_STATE, "no layer with weights");
     unbuildable("dense units=1e9; dense units=1e9; dense units=1e9", MLC_ERROR_MEMORY, "weights");
     unbuildable("maxout units=1e9 pieces=1000", MLC_ERROR_MEMORY, "the limit is");

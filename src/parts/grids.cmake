@@ -1,0 +1,2 @@
+mlcore_sources(plain layers lines)
+mlcore_sources(both layers flatten)
