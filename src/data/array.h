@@ -39,6 +39,13 @@ mlc_status mlc_array_expect_floats(mlc_array *matrix, const mlc_array *array, co
 
 /* The functions below take checked arrays. */
 
+/* Such as "[3, 4]". */
+typedef struct {
+    char text[MLC_MAX_RANK * 22 + 1];
+} mlc_array_text;
+
+mlc_array_text mlc_array_shape(const mlc_array *array);
+
 mlc_shape mlc_array_row_shape(const mlc_array *array);
 
 static inline size_t mlc_array_row_size(const mlc_array *array) {

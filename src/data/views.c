@@ -97,6 +97,14 @@ mlc_status mlc_array_check(const mlc_array *array, const char *name, mlc_error *
     return MLC_OK;
 }
 
+mlc_array_text mlc_array_shape(const mlc_array *array) {
+    mlc_array_text shape = {"["};
+    for (int32_t axis = 0; axis < array->rank; axis++)
+        mlc_append(shape.text, sizeof shape.text, "%lld%s", (long long)array->shape[axis],
+                   axis + 1 < array->rank ? ", " : "]");
+    return shape;
+}
+
 mlc_shape mlc_array_row_shape(const mlc_array *array) {
     if (array->rank == 2)
         return mlc_flat_shape((size_t)array->shape[1]);
@@ -139,11 +147,8 @@ mlc_status mlc_array_expect(mlc_array *matrix, const mlc_array *array, const cha
             (mlc_array){array->data, array->type, 2, {1, array->shape[0]}, {0, array->strides[0]}};
         return MLC_OK;
     }
-    char shape[160] = "";
-    for (int32_t axis = 0; axis < array->rank; axis++)
-        mlc_append(shape, sizeof shape, "%s%lld", axis ? ", " : "", (long long)array->shape[axis]);
-    return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s has shape [%s]; expected [%zu, %zu]", name,
-                    shape, rows, columns);
+    return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s has shape %s; expected [%zu, %zu]", name,
+                    mlc_array_shape(array).text, rows, columns);
 }
 
 mlc_status mlc_array_expect_floats(mlc_array *matrix, const mlc_array *array, const char *name,

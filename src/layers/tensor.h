@@ -18,7 +18,9 @@ typedef enum {
 
 /* A matrix [rows][columns], or a vector [columns] with rows = 1. It is stored as a run of panels,
  * each `panel` columns wide (the last may be narrower) and `depth` rows deep, and row-major inside.
- * So with panel = 1 it is column-major. Padding holds zeros. */
+ * So with panel = 1 it is column-major. Padding holds zeros.
+ *
+ * With a rank of 3 or 4, the rows stand for all axes but the last, in row-major order. */
 typedef struct {
     const char *name;
     mlc_role role;
@@ -26,6 +28,7 @@ typedef struct {
     bool is_a_square; /* and so never negative */
     bool is_derived;  /* from other state, and so not the user's to set */
     size_t rank, rows, columns;
+    size_t outer[2]; /* the extents of the axes before the last two */
     size_t panel, depth, padded_columns;
     size_t offset; /* in the flat vector, a multiple of MLC_PAD */
 } mlc_tensor;
@@ -59,6 +62,17 @@ static inline mlc_tensor mlc_tensor_view(const char *name, size_t rows, size_t c
     tensor.panel = tensor.padded_columns = stride;
     tensor.offset = offset;
     return tensor;
+}
+
+/* Fills extents[rank] with the shape that users see. */
+static inline void mlc_tensor_extents(const mlc_tensor *tensor, size_t *extents) {
+    size_t axis = 0, rows = tensor->rows;
+    for (; axis + 2 < tensor->rank; axis++)
+        rows /= extents[axis] = tensor->outer[axis];
+    if (tensor->rank > 1)
+        extents[axis++] = rows;
+    if (tensor->rank)
+        extents[axis] = tensor->columns;
 }
 
 /* The panel that holds a column. Element (i, j) lies at offset + i * width + j - first. */

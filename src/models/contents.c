@@ -122,12 +122,10 @@ mlc_status mlc_contents_visit(const mlc_model *model, bool is_checkpoint, mlc_it
 }
 
 mlc_stored mlc_stored_form(const mlc_named_tensor *tensor) {
-    const mlc_array form = mlc_tensor_form(tensor);
     mlc_stored stored = {.name = tensor->name,
                          .type = tensor->precision == MLC_FLOAT32 ? "F32" : "F64",
                          .rank = tensor->layout.rank};
-    for (size_t axis = 0; axis < stored.rank; axis++)
-        stored.shape[axis] = (size_t)form.shape[axis];
+    mlc_tensor_extents(&tensor->layout, stored.shape);
     return stored;
 }
 

@@ -44,15 +44,41 @@ bool mlc_tensor_next(mlc_tensor_walk *walk, mlc_learner *learner) {
 }
 
 mlc_array mlc_tensor_form(const mlc_named_tensor *tensor) {
-    const int64_t shape[] = {(int64_t)tensor->layout.rows, (int64_t)tensor->layout.columns};
+    size_t extents[MLC_MAX_RANK] = {0};
+    int64_t shape[MLC_MAX_RANK];
+    mlc_tensor_extents(&tensor->layout, extents);
+    for (size_t axis = 0; axis < MLC_MAX_RANK; axis++)
+        shape[axis] = (int64_t)extents[axis];
     return mlc_array_of(NULL, mlc_real_type(tensor->precision), (int32_t)tensor->layout.rank,
-                        shape + 2 - tensor->layout.rank);
+                        shape);
 }
 
 /* ---- Copying ---- */
 
 /* So many rows pass through all the panels at a time, while they are in the cache. */
 enum { BAND = 64 };
+
+/* Where an array has the tensor's element (i, j). One of its rows may hold several of the tensor's.
+ */
+typedef struct {
+    size_t row, column;
+} spot;
+
+static spot spot_of(const mlc_array *array, const mlc_tensor *layout, size_t i, size_t j) {
+    const size_t held = layout->rows / (size_t)array->shape[0];
+    return (spot){i / held, i % held * layout->columns + j};
+}
+
+static double element(const mlc_array *array, const mlc_tensor *layout, size_t i, size_t j) {
+    const spot at = spot_of(array, layout, i, j);
+    return mlc_array_get(array, at.row, at.column);
+}
+
+static bool borrow(mlc_block *plain, const mlc_array *array, const mlc_tensor *layout,
+                   mlc_precision precision) {
+    return (size_t)array->shape[0] == layout->rows &&
+           mlc_array_borrow(plain, array, (mlc_picks){NULL, 0, layout->rows}, precision);
+}
 
 /* A column-major tensor has panels of one column, which are gathered with a step. */
 static void copy_piece(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
@@ -70,7 +96,7 @@ static bool copy_panels(const mlc_named_tensor *tensor, const mlc_array *array, 
     const mlc_precision own = tensor->precision;
     const mlc_precision other = array->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
     mlc_block plain;
-    if (!mlc_array_borrow(&plain, array, (mlc_picks){NULL, 0, layout->rows}, other))
+    if (!borrow(&plain, array, layout, other))
         return false;
     for (size_t i = 0; i < layout->rows; i += BAND)
         for (size_t j = 0; j < layout->columns; j += layout->panel) {
@@ -94,7 +120,7 @@ void mlc_tensor_copy_in(const mlc_named_tensor *tensor, const mlc_array *values)
     for (size_t i = 0; i < tensor->layout.rows; i++)
         for (size_t j = 0; j < tensor->layout.columns; j++)
             mlc_real_set(tensor->values, mlc_tensor_place(&tensor->layout, i, j), tensor->precision,
-                         mlc_array_get(values, i, j));
+                         element(values, &tensor->layout, i, j));
 }
 
 /* A tensor without values gives zeros. */
@@ -105,7 +131,8 @@ void mlc_tensor_copy_out(const mlc_named_tensor *tensor, const mlc_array *output
     for (size_t i = 0; i < tensor->layout.rows; i++)
         for (size_t j = 0; j < tensor->layout.columns; j++) {
             const size_t place = mlc_tensor_place(&tensor->layout, i, j);
-            mlc_array_set(output, i, j,
+            const spot at = spot_of(output, &tensor->layout, i, j);
+            mlc_array_set(output, at.row, at.column,
                           values ? mlc_real_get(values, place, tensor->precision) : 0);
         }
 }
@@ -117,8 +144,7 @@ static bool is_plainly_fine(const mlc_named_tensor *tensor, const mlc_array *val
     const size_t count = layout->rows * layout->columns;
     mlc_block plain;
     return !tensor->is_positive && !layout->is_a_square &&
-           mlc_array_borrow(&plain, values, (mlc_picks){NULL, 0, layout->rows}, precision) &&
-           plain.stride == layout->columns &&
+           borrow(&plain, values, layout, precision) && plain.stride == layout->columns &&
            mlc_loops_for(precision)->find_nonfinite(plain.data, count) == count;
 }
 
@@ -128,7 +154,7 @@ mlc_status mlc_tensor_admit(const mlc_named_tensor *tensor, const mlc_array *val
         return MLC_OK;
     for (size_t i = 0; i < tensor->layout.rows; i++)
         for (size_t j = 0; j < tensor->layout.columns; j++) {
-            const double value = mlc_array_get(values, i, j);
+            const double value = element(values, &tensor->layout, i, j);
             if (!isfinite(tensor->precision == MLC_FLOAT32 ? (float)value : value) ||
                 (tensor->is_positive && value <= 0) || (tensor->layout.is_a_square && value < 0))
                 return MLC_FAIL(error, MLC_ERROR_DATA,
@@ -140,6 +166,49 @@ mlc_status mlc_tensor_admit(const mlc_named_tensor *tensor, const mlc_array *val
 
 /* ---- The user's calls ---- */
 
+/* Whether the array has the form's axes, less some of length 1. */
+static bool has_axes(const mlc_array *array, const mlc_array *form) {
+    int32_t matched = 0;
+    for (int32_t axis = 0; axis < form->rank; axis++)
+        if (matched < array->rank && array->shape[matched] == form->shape[axis])
+            matched++;
+        else if (form->shape[axis] != 1)
+            return false;
+    return matched == array->rank;
+}
+
+/* Gives the array of a tensor of rank 3 or 4 as its matrix, unless the strides forbid it. */
+static mlc_status merge_axes(mlc_array *merged, const mlc_array *array,
+                             const mlc_named_tensor *tensor, mlc_error *error) {
+    const mlc_array form = mlc_tensor_form(tensor);
+    MLC_TRY(mlc_array_check(array, "the array", error));
+    if (!has_axes(array, &form))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the array has shape %s; expected %s",
+                        mlc_array_shape(array).text, mlc_array_shape(&form).text);
+    const int64_t rows = (int64_t)tensor->layout.rows, columns = (int64_t)tensor->layout.columns;
+    mlc_array whole = {array->data, array->type, array->rank + 1, {1}, {0}};
+    memcpy(whole.shape + 1, array->shape, (size_t)array->rank * sizeof *array->shape);
+    memcpy(whole.strides + 1, array->strides, (size_t)array->rank * sizeof *array->strides);
+    *merged = mlc_array_as_rows(&whole);
+    const int64_t step = merged->strides[1];
+    if (merged->rank == 2)
+        *merged = (mlc_array){array->data, array->type, 2, {rows, columns}, {columns * step, step}};
+    return MLC_OK;
+}
+
+static mlc_status expect(mlc_array *matrix, const mlc_array *array, const mlc_named_tensor *tensor,
+                         bool is_output, mlc_error *error) {
+    size_t rows = tensor->layout.rows, columns = tensor->layout.columns;
+    mlc_array merged;
+    if (tensor->layout.rank > 2) {
+        MLC_TRY(merge_axes(&merged, array, tensor, error));
+        array = &merged;
+        rows = (size_t)merged.shape[0], columns = mlc_array_row_size(&merged);
+    }
+    return is_output ? mlc_array_expect_floats(matrix, array, "the array", rows, columns, error)
+                     : mlc_array_expect(matrix, array, "the array", rows, columns, error);
+}
+
 /* Finds a tensor, and checks the user's array against it. */
 static mlc_status find(mlc_named_tensor *found, mlc_array *matrix, const mlc_model *model,
                        const char *name, const mlc_array *array, bool is_output, mlc_error *error) {
@@ -150,11 +219,8 @@ static mlc_status find(mlc_named_tensor *found, mlc_array *matrix, const mlc_mod
         if (strcmp(walk.found.name, name) != 0)
             continue;
         *found = walk.found;
-        const size_t rows = found->layout.rows, columns = found->layout.columns;
-        return mlc_error_at(
-            is_output ? mlc_array_expect_floats(matrix, array, "the array", rows, columns, error)
-                      : mlc_array_expect(matrix, array, "the array", rows, columns, error),
-            error, "tensor %s", name);
+        return mlc_error_at(expect(matrix, array, found, is_output, error), error, "tensor %s",
+                            name);
     }
     char names[sizeof error->message] = "";
     for (mlc_tensor_walk walk = {0}; mlc_tensor_next(&walk, model->learner);)

@@ -26,8 +26,8 @@ bool mlc_tensor_next(mlc_tensor_walk *walk, mlc_learner *learner);
 /* The tensor's type and shape as users see them, without data. */
 mlc_array mlc_tensor_form(const mlc_named_tensor *tensor);
 
-/* These take an array[rows][columns] as mlc_array_expect gives it, in the library's float mode.
- * The first fails unless the tensor can hold the values. */
+/* These take an array[rows][columns] as mlc_array_expect gives it, or one with all of those rows in
+ * its first, in the library's float mode. The first fails unless the tensor can hold the values. */
 mlc_status mlc_tensor_admit(const mlc_named_tensor *tensor, const mlc_array *values,
                             mlc_error *error);
 void mlc_tensor_copy_in(const mlc_named_tensor *tensor, const mlc_array *values);
