@@ -89,25 +89,54 @@ static mlc_status store_number(const mlc_option *option, mlc_text value, void *m
     return MLC_OK;
 }
 
+/* The place of `word` among `words`, which have spaces between them; or -1. */
+static int find_word(const char *words, mlc_text word) {
+    mlc_text rest = mlc_text_of(words);
+    for (int place = 0; rest.length; place++)
+        if (mlc_text_equal(mlc_text_cut(&rest, ' '), word))
+            return place;
+    return -1;
+}
+
+static mlc_status store_pair(const mlc_option *option, mlc_text value, mlc_pair *pair,
+                             mlc_error *error) {
+    const int interval = (int)strcspn(option->values, ")]") + 1;
+    const char *words = option->values + interval + (option->values[interval] != 0);
+    *pair = (mlc_pair){.first = find_word(words, value)};
+    if (pair->first >= 0)
+        return MLC_OK;
+    mlc_text rest = value;
+    const mlc_text head = mlc_text_cut(&rest, ',');
+    const bool has_two = head.length < value.length;
+    int64_t first, second;
+    if (!mlc_parse_integer(head, &first) || !mlc_parse_integer(has_two ? rest : head, &second) ||
+        !within(option->values, (double)first) || !within(option->values, (double)second))
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "%s=%.*s: expected a whole number in %.*s, or two with a comma between%s%s",
+                        option->name, MLC_SHOW(value), interval, option->values,
+                        *words ? ", or one of: " : "", words);
+    *pair = (mlc_pair){1 + has_two, (int32_t)first, (int32_t)second};
+    return MLC_OK;
+}
+
 static mlc_status store_choice(const mlc_option *option, mlc_text value, void *member,
                                mlc_error *error) {
-    mlc_text rest = mlc_text_of(option->values);
-    for (int choice = 0; rest.length; choice++) {
-        if (!mlc_text_equal(mlc_text_cut(&rest, ' '), value))
-            continue;
-        if (option->type == MLC_OPTION_FLAG)
-            *(bool *)member = choice;
-        else
-            *(int *)member = choice;
-        return MLC_OK;
-    }
-    return MLC_FAIL(error, MLC_ERROR_OPTION, "%s=%.*s: expected one of: %s", option->name,
-                    MLC_SHOW(value), option->values);
+    const int choice = find_word(option->values, value);
+    if (choice < 0)
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "%s=%.*s: expected one of: %s", option->name,
+                        MLC_SHOW(value), option->values);
+    if (option->type == MLC_OPTION_FLAG)
+        *(bool *)member = choice;
+    else
+        *(int *)member = choice;
+    return MLC_OK;
 }
 
 static mlc_status store(const mlc_option *option, mlc_text value, void *member, mlc_error *error) {
     if (option->type == MLC_OPTION_NUMBER || option->type == MLC_OPTION_INTEGER)
         return store_number(option, value, member, error);
+    if (option->type == MLC_OPTION_PAIR)
+        return store_pair(option, value, member, error);
     if (option->type != MLC_OPTION_TEXT)
         return store_choice(option, value, member, error);
     *(mlc_text *)member = value;

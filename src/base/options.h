@@ -9,6 +9,7 @@
 typedef enum {
     MLC_OPTION_NUMBER,  /* double */
     MLC_OPTION_INTEGER, /* int64_t */
+    MLC_OPTION_PAIR,    /* mlc_pair */
     MLC_OPTION_FLAG,    /* bool */
     MLC_OPTION_CHOICE,  /* int: the word's place in `values` */
     MLC_OPTION_TEXT     /* mlc_text, borrowed from the parsed text */
@@ -27,11 +28,18 @@ typedef struct {
 /* What a number holds when it was given as its word, such as "auto" or "all". */
 enum { MLC_WORD = -1 };
 
+/* Two whole numbers, "3,5"; or one, which stands for both; or, with a count of 0, one of the words
+ * that follow the interval, whose place among them is then `first`. */
+typedef struct {
+    int32_t count, first, second;
+} mlc_pair;
+
 /* clang-format off */
 #define MLC_OPTION(type, owner, name, ...) {#name, type, offsetof(owner, name), __VA_ARGS__}
 /* clang-format on */
 #define MLC_NUMBER(...) MLC_OPTION(MLC_OPTION_NUMBER, __VA_ARGS__)
 #define MLC_INTEGER(...) MLC_OPTION(MLC_OPTION_INTEGER, __VA_ARGS__)
+#define MLC_PAIR(...) MLC_OPTION(MLC_OPTION_PAIR, __VA_ARGS__)
 #define MLC_CHOICE(...) MLC_OPTION(MLC_OPTION_CHOICE, __VA_ARGS__)
 #define MLC_FLAG(owner, name, initial, help)                                                       \
     MLC_OPTION(MLC_OPTION_FLAG, owner, name, initial, "false true", help)
