@@ -211,6 +211,8 @@ void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed) 
             fill(graph, tensor, tensor->role == MLC_WEIGHTS ? spread_of(layer, tensor, init) : 0,
                  mlc_random_branch(mlc_random_stream(seed, MLC_FOR_WEIGHTS, place), t));
         }
+        if (layer->type->initialize && init != MLC_INIT_ZEROS)
+            layer->type->initialize(layer, graph->values);
     }
 }
 

@@ -45,8 +45,11 @@ typedef struct {
     char tensor_names[MLC_MAX_TENSORS][MLC_TENSOR_NAME_SIZE]; /* in full; set by the graph */
     /* Reals that forward leaves for backward. The scratch has a line for each of the input's. */
     size_t scratch_width, memo_size;
-    size_t work_bytes; /* that it needs in a share's scratch, which lasts for one call */
-    size_t cost;       /* multiplications per row, roughly; a blind layer sets those per line */
+    size_t work_bytes;     /* that it needs in a share's scratch, which lasts for one call */
+    size_t backward_bytes; /* the same, if there will be a backward pass */
+    size_t state_size;     /* reals that a row carries from each of its steps to the next */
+    bool looks_ahead;      /* it also runs from a row's end, so its state cannot be carried on */
+    size_t cost;           /* multiplications per row, roughly; a blind layer sets those per line */
     mlc_cutting cutting;
     bool is_tight; /* the lines of its value are not padded */
 } mlc_layer;
@@ -57,6 +60,9 @@ typedef struct {
     mlc_block gradient; /* NULL data if nothing needs it */
     mlc_block scratch;
     void *memo;
+    /* NULL data, unless the runner's owner provides [rows][state_size]. A prediction then starts
+     * from this state, in place of zeros, and leaves its last one here. */
+    mlc_block carried;
     size_t *starts; /* row i has the lines from starts[i] to starts[i + 1]; NULL without a grid */
 } mlc_node;
 
@@ -109,6 +115,7 @@ struct mlc_layer_type {
     bool is_random;    /* in training */
     bool takes_sparse; /* as the network's input: see mlc_pass */
     bool flattens;     /* takes an image as one line */
+    bool scratch_is_for_backward; /* and is absent where its output has no gradient */
     mlc_sight sees;
     bool needs_grid; /* with MLC_ANY_GRID: flat rows will not do */
 
@@ -124,6 +131,8 @@ struct mlc_layer_type {
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
      * call for, if this is the last layer and they are known, and otherwise 0. */
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
+    /* Optional: amends its tensors in the flat vector, once they have their first values. */
+    void (*initialize)(const mlc_layer *layer, void *values);
     /* With one row in the pass it must not call the BLAS, which may lock and allocate. */
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* A layer that sees grids has these in place of `forward` and `prepare_backward`. A share gets

@@ -68,7 +68,7 @@ static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, siz
         node->value = take_block(arena, lines, width, sharing, precision);
     if (wanted)
         node->gradient = take_block(arena, lines, width, sharing, precision);
-    if (layer->scratch_width)
+    if (layer->scratch_width && (wanted || !layer->type->scratch_is_for_backward))
         node->scratch =
             take_block(arena, mlc_product(capacity, graph->layers[layer->inputs[0]].grid.size),
                        layer->scratch_width, 1, precision);
@@ -87,6 +87,8 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entri
     for (size_t place = 0; nodes && place < graph->count; place++) {
         plan_node(nodes, graph, place, capacity, entries, reach, threads, arena);
         scratch_bytes = mlc_max(scratch_bytes, graph->layers[place].work_bytes);
+        if (reach)
+            scratch_bytes = mlc_max(scratch_bytes, graph->layers[place].backward_bytes);
     }
     scratch_bytes =
         mlc_round_up(mlc_max(scratch_bytes, reach ? MLC_SCRATCH_BYTES : 0), MLC_CACHE_LINE);

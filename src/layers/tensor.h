@@ -7,7 +7,7 @@
 
 /* Rows of reals are padded to a multiple of MLC_PAD, which is whole cache lines and whole vectors.
  */
-enum { MLC_PAD = 16, MLC_NAME_SIZE = 48, MLC_TENSOR_NAME_SIZE = 64 };
+enum { MLC_PAD = 16, MLC_NAME_SIZE = 48, MLC_TENSOR_NAME_SIZE = 80 };
 
 /* The flat vector holds the tensors in this order. Gradients cover the first two roles. */
 typedef enum {
