@@ -45,8 +45,8 @@ MLC_API mlc_status mlc_dataset_new_subset(mlc_dataset **subset, const mlc_datase
 /* NULL is allowed. Models keep nothing of a dataset, so the two may be freed in any order. */
 MLC_API void mlc_dataset_free(mlc_dataset *dataset);
 
-/* ---- Saying more. NULL takes it back. A subset starts with what its dataset had, and its weights
- * and groups are still those of all rows in the arrays. ---- */
+/* ---- Saying more. NULL takes it back. A subset starts with what its dataset had, and its weights,
+ * groups and lengths are still those of all rows in the arrays. ---- */
 
 /* One finite weight >= 0 for each row. A weight of 2 counts a row's loss twice, and a row of weight
  * 0 is absent from fitting and from the loss. */
@@ -56,6 +56,12 @@ MLC_API mlc_status mlc_dataset_set_weights(mlc_dataset *dataset, const mlc_array
 /* One whole number for each row. Splits keep the rows of a group on one side. */
 MLC_API mlc_status mlc_dataset_set_groups(mlc_dataset *dataset, const mlc_array *groups,
                                           mlc_error *error);
+
+/* One whole number for each row of x [rows, steps, ...], from 1 to `steps`: only so many of its
+ * steps count. The rest is padding, which may hold anything and is never read. For networks that
+ * read sequences; other models refuse it. */
+MLC_API mlc_status mlc_dataset_set_lengths(mlc_dataset *dataset, const mlc_array *lengths,
+                                           mlc_error *error);
 
 /* Declares every class label, for rows that may not show them all. A vector of whole numbers. */
 MLC_API mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,

@@ -246,6 +246,9 @@ class Dataset : public detail::Handle<mlc_dataset, mlc_dataset_free> {
     void set_groups(const View &groups) {
         call(mlc_dataset_set_groups, get(), groups.get());
     }
+    void set_lengths(const View &lengths) {
+        call(mlc_dataset_set_lengths, get(), lengths.get());
+    }
     void set_classes(const View &labels) {
         call(mlc_dataset_set_classes, get(), labels.get());
     }

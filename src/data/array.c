@@ -38,21 +38,26 @@ bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
     return true;
 }
 
-void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
-                    mlc_precision precision) {
-    const size_t width = mlc_array_row_size(array);
+void mlc_array_read_columns(mlc_block target, const mlc_array *array, mlc_picks picks,
+                            mlc_range columns, mlc_precision precision) {
+    const size_t longest = (size_t)array->shape[array->rank - 1];
     mlc_gather run = {.type = (mlc_type)array->type,
                       .row_step = array->strides[0],
                       .column_step = array->strides[array->rank - 1],
                       .index = picks.index ? picks.index + picks.first : NULL,
-                      .rows = picks.count,
-                      .columns = (size_t)array->shape[array->rank - 1]};
-    for (size_t column = 0; column < width; column += run.columns) {
+                      .rows = picks.count};
+    for (size_t column = columns.begin; column < columns.end; column += run.columns) {
         run.data = mlc_array_address(array, picks.index ? 0 : picks.first, column);
-        mlc_loops_for(precision)->gather(
-            (mlc_block){(char *)target.data + column * mlc_real_size(precision), target.stride},
-            &run);
+        run.columns = mlc_min(longest - (column ? column % longest : 0), columns.end - column);
+        mlc_loops_for(precision)->gather(target, &run);
+        target.data = (char *)target.data + run.columns * mlc_real_size(precision);
     }
+}
+
+void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
+                    mlc_precision precision) {
+    mlc_array_read_columns(target, array, picks, (mlc_range){0, mlc_array_row_size(array)},
+                           precision);
 }
 
 void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,

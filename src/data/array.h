@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/size.h"
 #include "kernels/variant.h"
 
 #include <mlcore/array.h>
@@ -75,6 +76,10 @@ bool mlc_array_borrow(mlc_block *block, const mlc_array *array, mlc_picks picks,
 
 void mlc_array_read(mlc_block target, const mlc_array *array, mlc_picks picks,
                     mlc_precision precision);
+
+/* The same for some of the columns, of which the first goes to the start of the target's rows. */
+void mlc_array_read_columns(mlc_block target, const mlc_array *array, mlc_picks picks,
+                            mlc_range columns, mlc_precision precision);
 
 void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc_precision from,
                        size_t rows, size_t columns);

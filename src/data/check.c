@@ -42,7 +42,7 @@ static void scan_part(void *context, size_t part, size_t parts) {
             block = mlc_block_from(job->scratch, part * job->step, precision);
             mlc_source_read(block, job->source, picks, precision);
         }
-        const size_t size = picks.count * columns;
+        const size_t size = picks.count * mlc_source_size(job->source, mlc_pick(picks, 0));
         const size_t place = (job->demand.may_be_missing ? loops->find_infinite
                                                          : loops->find_nonfinite)(block.data, size);
         if (place < size) {
@@ -56,12 +56,13 @@ static void scan_part(void *context, size_t part, size_t parts) {
 static mlc_status check_row(size_t row, const mlc_source *source, const char *name,
                             mlc_demand demand, mlc_error *error) {
     const mlc_loops *loops = mlc_loops_for(demand.precision);
+    const size_t size = mlc_source_size(source, row);
     size_t column = 0;
     mlc_block block;
     if (mlc_source_borrow(&block, source, (mlc_picks){NULL, row, 1}, demand.precision))
-        column = (demand.may_be_missing ? loops->find_infinite
-                                        : loops->find_nonfinite)(block.data, source->columns);
-    for (; column < source->columns; column++) {
+        column = (demand.may_be_missing ? loops->find_infinite : loops->find_nonfinite)(block.data,
+                                                                                        size);
+    for (; column < size; column++) {
         const double value = mlc_array_get(&source->dense, row, column);
         const double rounded = demand.precision == MLC_FLOAT32 ? (float)value : value;
         if (isinf(rounded) || (isnan(value) && !demand.may_be_missing))
@@ -79,7 +80,7 @@ static mlc_status check_dense(const mlc_rows *rows, const mlc_source *source, co
         return check_row(mlc_rows_at(rows, 0), source, name, demand, error);
     scan job;
     job.rows = rows, job.source = source, job.demand = demand;
-    job.step = mlc_clamp(SCAN_SIZE / columns, 1, rows->count);
+    job.step = source->lengths.data ? 1 : mlc_clamp(SCAN_SIZE / columns, 1, rows->count);
     const size_t parts = mlc_clamp(rows->count * columns / PART_SIZE, 1, threads);
     job.scratch = (mlc_block){
         mlc_allocate(parts * job.step * columns, mlc_real_size(demand.precision)), columns};

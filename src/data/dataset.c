@@ -200,6 +200,15 @@ mlc_status mlc_dataset_set_groups(mlc_dataset *dataset, const mlc_array *groups,
     return set_by_row(&dataset->groups, groups, "groups", dataset, error);
 }
 
+mlc_status mlc_dataset_set_lengths(mlc_dataset *dataset, const mlc_array *lengths,
+                                   mlc_error *error) {
+    MLC_TRY(mlc_dataset_require_memory(dataset, "given lengths", error));
+    if (lengths && mlc_source_is_sparse(&dataset->x))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "sparse rows cannot be given lengths");
+    dataset->x.channels = dataset->shape.size / dataset->shape.extent[0];
+    return set_by_row(&dataset->x.lengths, lengths, "lengths", dataset, error);
+}
+
 mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,
                                    mlc_error *error) {
     MLC_REQUIRE(dataset, error);

@@ -43,6 +43,11 @@ mlc_status mlc_dataset_require_memory(const mlc_dataset *dataset, const char *pu
 
 mlc_status mlc_dataset_require_targets(const mlc_dataset *dataset, mlc_error *error);
 
+/* The steps of a sequence that count, by its row of the arrays. */
+static inline size_t mlc_dataset_length(const mlc_dataset *dataset, size_t row) {
+    return dataset->x.lengths.data ? mlc_source_length(&dataset->x, row) : dataset->shape.extent[0];
+}
+
 /* The row of the arrays that is the dataset's i-th. */
 static inline size_t mlc_dataset_row(const mlc_dataset *dataset, size_t i) {
     return dataset->index ? dataset->index[i] : i;

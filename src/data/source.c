@@ -11,6 +11,15 @@ bool mlc_source_borrow(mlc_block *block, const mlc_source *source, mlc_picks pic
 
 void mlc_source_read(mlc_block target, const mlc_source *source, mlc_picks picks,
                      mlc_precision precision) {
+    if (source->lengths.data) {
+        for (size_t i = 0; i < picks.count; i++) {
+            const size_t row = mlc_pick(picks, i);
+            mlc_array_read_columns(mlc_block_from(target, i, precision), &source->dense,
+                                   (mlc_picks){NULL, row, 1},
+                                   (mlc_range){0, mlc_source_size(source, row)}, precision);
+        }
+        return;
+    }
     if (!mlc_source_is_sparse(source)) {
         mlc_array_read(target, &source->dense, picks, precision);
         return;

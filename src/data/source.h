@@ -46,7 +46,21 @@ typedef struct {
     mlc_array dense;   /* in the form of mlc_array_as_rows, unless... */
     mlc_sparse sparse; /* ...this has `starts` */
     size_t columns;
+    /* Unless its data is NULL, a dense row ends after so many steps of `channels` values. What
+     * follows is padding. It may be read only once the lengths have been checked. */
+    mlc_array lengths;
+    size_t channels;
 } mlc_source;
+
+static inline size_t mlc_source_length(const mlc_source *source, size_t row) {
+    return (size_t)mlc_array_get(&source->lengths, row, 0);
+}
+
+/* The values of a row that are not padding. */
+static inline size_t mlc_source_size(const mlc_source *source, size_t row) {
+    return source->lengths.data ? mlc_source_length(source, row) * source->channels
+                                : source->columns;
+}
 
 static inline mlc_source mlc_dense_source(const mlc_array *array) {
     return (mlc_source){.dense = *array, .columns = mlc_array_row_size(array)};
@@ -56,7 +70,7 @@ static inline bool mlc_source_is_sparse(const mlc_source *source) {
     return source->sparse.starts;
 }
 
-/* As mlc_array_borrow and mlc_array_read. */
+/* As mlc_array_borrow and mlc_array_read. The second leaves the place of padding as it was. */
 bool mlc_source_borrow(mlc_block *block, const mlc_source *source, mlc_picks picks,
                        mlc_precision precision);
 void mlc_source_read(mlc_block target, const mlc_source *source, mlc_picks picks,

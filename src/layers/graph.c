@@ -39,20 +39,25 @@ static size_t place_tensors(const mlc_graph *graph, mlc_role role, size_t offset
     return offset;
 }
 
-/* The rank of the grid in a row of the input: that which the first layer to look for one wants. A
- * row with that many axes has one channel. */
-static size_t grid_rank_for(const mlc_layer *layers, size_t count, mlc_shape input) {
-    size_t rank = 0;
+mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape input) {
+    mlc_outlook outlook = {0};
+    const mlc_layer *reader = NULL;
     for (const mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
         const mlc_sight sees = layer->type->sees;
-        if (sees == MLC_SEQUENCES || sees == MLC_IMAGES)
-            return input.rank == sees ? input.rank : mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
-        if (sees && !layer->type->needs_grid) /* it flattens */
+        if (!sees)
+            continue;
+        if (sees == MLC_ANY_GRID && !layer->type->needs_grid) /* it flattens */
             break;
-        if (sees)
-            rank = mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
+        reader = reader ? reader : layer;
+        outlook.rank = sees != MLC_ANY_GRID && input.rank == sees
+                           ? input.rank
+                           : mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
+        if (sees != MLC_ANY_GRID)
+            break;
     }
-    return rank;
+    if (reader)
+        memcpy(outlook.reader, reader->name, sizeof outlook.reader);
+    return outlook;
 }
 
 static mlc_status check_grids(const mlc_layer *layer, const mlc_layer *layers, mlc_error *error) {
@@ -143,7 +148,7 @@ static mlc_status append_all(mlc_graph *graph, const mlc_layer *described, size_
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,
                           mlc_arena *arena, mlc_error *error) {
-    mlc_shape grid = {.rank = grid_rank_for(described, count, input), .size = 1};
+    mlc_shape grid = {.rank = mlc_outlook_of(described, count, input).rank, .size = 1};
     for (size_t axis = 0; axis < grid.rank; axis++)
         grid.size *= grid.extent[axis] = input.extent[axis];
     mlc_layer *layers = mlc_take(arena, grid.rank ? 2 * count : count, sizeof *layers);

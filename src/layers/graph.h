@@ -43,6 +43,15 @@ static inline size_t mlc_graph_bytes(const mlc_graph *graph) {
     return graph->size * mlc_real_size(graph->precision);
 }
 
+/* How described layers look at their input: the rank of the grid in a row is that which the first
+ * layer to look for one wants. A row with just that many axes has one channel. */
+typedef struct {
+    size_t rank;
+    char reader[MLC_NAME_SIZE]; /* that layer */
+} mlc_outlook;
+
+mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape input);
+
 /* `targets` is the width for a last layer without units, or 0. It leaves `values` NULL. */
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,

@@ -96,11 +96,19 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entri
         .pass = {.layers = graph->layers, .nodes = nodes, .values = graph->values},
         .graph = graph,
         .input = nodes ? nodes[0].value : (mlc_block){0},
+        .lengths =
+            mlc_take(arena, graph->grid.rank == MLC_SEQUENCES ? capacity : 0, sizeof(size_t)),
         .entries = entries,
         .threads = threads,
         .scratch = mlc_take(arena, threads, scratch_bytes),
         .scratch_bytes = scratch_bytes,
     };
+}
+
+void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, mlc_picks picks) {
+    runner->pass.lengths = x->lengths.data ? runner->lengths : NULL;
+    for (size_t i = 0; runner->pass.lengths && i < picks.count; i++)
+        runner->lengths[i] = mlc_source_length(x, mlc_pick(picks, i));
 }
 
 /* One layer's turn. */

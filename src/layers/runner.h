@@ -13,6 +13,7 @@ typedef struct {
     mlc_pass pass;
     const mlc_graph *graph;
     mlc_block input;
+    size_t *lengths;  /* room for those of the pass, if the rows are sequences */
     size_t entries;   /* in a typical sparse row; 0 for dense rows */
     bool logits;      /* leave out the last layer's activation */
     bool leaves_head; /* to its `choose` */
@@ -43,6 +44,9 @@ static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
 static inline mlc_lines mlc_runner_lines(const mlc_runner *runner, size_t place) {
     return mlc_lines_in(&runner->graph->layers[place], &runner->pass, runner->graph->precision);
 }
+
+/* Gives the pass the lengths that these rows of x have, if any. They have been checked. */
+void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, mlc_picks picks);
 
 /* Also clears the gradients of the layers' outputs. */
 void mlc_runner_forward(const mlc_runner *runner);

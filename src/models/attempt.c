@@ -52,7 +52,8 @@ static mlc_status check_inputs(mlc_attempt *self, mlc_error *error) {
     const mlc_solver *solver = self->fit.training->solver;
     const mlc_rows *rows = &self->rows;
     const bool spared = solver && solver->finds_bad_values && !self->fit.learner->inputs.count &&
-                        !rows->stream && !mlc_source_is_sparse(&rows->data->x) &&
+                        !rows->stream && !rows->data->x.lengths.data &&
+                        !mlc_source_is_sparse(&rows->data->x) &&
                         self->fit.training->validation_fraction == 0;
     return spared ? mlc_learner_check_shape(self->fit.learner, rows, error)
                   : mlc_learner_guard_inputs(self->fit.learner, &self->rows,
@@ -90,6 +91,8 @@ static mlc_status prepare_validation(mlc_attempt *self, const mlc_dataset *data,
     if (data) {
         MLC_TRY(mlc_rows_open(rows, data, &self->host, &self->arena, error));
         MLC_TRY(mlc_learner_guard_inputs(learner, rows, threads, &self->arena, error));
+    } else {
+        MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
     }
     MLC_TRY(mlc_targets_guard(rows, learner, threads, &self->arena, error));
     MLC_TRY(mlc_pipeline_check(&learner->inputs, rows, MLC_X, threads, error));
@@ -128,8 +131,10 @@ mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, m
     const mlc_model *model = attempt->model;
     const size_t threads = mlc_model_threads(model);
     mlc_learner *learner = attempt->fit.learner;
-    if (!learner->graph.layers)
+    if (!learner->graph.layers) {
         MLC_TRY(mlc_model_finish_learner(learner, model, reading.outputs, error));
+        MLC_TRY(mlc_learner_check_lengths(learner, &attempt->rows, error));
+    }
     if (!learner->has_seen_targets) {
         MLC_TRY(mlc_targets_bind(learner, model, reading, error));
         MLC_TRY(mlc_attempt_take_column_names(attempt, error));

@@ -27,6 +27,7 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
     if (!self || !(self->option_text = mlc_take_text(&self->arena, model->option_text)))
         return MLC_OUT_OF_MEMORY(error, "the weights");
     self->shape = input;
+    self->outlook = mlc_outlook_of(model->layers, model->layer_count, input);
     self->precision = (mlc_precision)model->settings.training.precision;
     self->is_autoencoder = model->settings.training.autoencoder;
     self->inputs = model->transforms;

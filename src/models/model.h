@@ -18,7 +18,6 @@ typedef struct {
     bool can_go_backward; /* the engine holds a forward pass */
     double *inputs;       /* the engine's: that pass's rows, if there are transforms... */
     void *scratch;        /* ...and room to take gradients back through them */
-    size_t *lengths;      /* the engine's: [rows], and then room to check one */
     mlc_block flat;       /* the engine's: outputs that have a grid, as flat rows */
 } mlc_own_loop;
 

@@ -33,7 +33,6 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     const size_t kept = learner->inputs.count ? rows : 0;
     double *inputs = mlc_take(&engine->arena, kept, learner->inputs.columns * sizeof *inputs);
     void *scratch = mlc_take(&engine->arena, 2, mlc_pipeline_scratch(&learner->inputs));
-    size_t *lengths = mlc_take(&engine->arena, rows + graph->count, sizeof *lengths);
     const size_t width = row_outputs(graph);
     const mlc_block flat = {mlc_take(&engine->arena, mlc_graph_last(graph)->grid.rank ? rows : 0,
                                      width * mlc_real_size(graph->precision)),
@@ -46,7 +45,6 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     loop->engine = engine;
     loop->inputs = inputs;
     loop->scratch = scratch;
-    loop->lengths = lengths;
     loop->flat = flat;
     return MLC_OK;
 }
@@ -61,22 +59,27 @@ static mlc_status refuse(const mlc_array *array, const char *name, size_t row, s
 
 /* Reads rows into one of the runner's blocks, and checks them there, which needs no memory. */
 static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipeline,
-                              mlc_direction direction, mlc_block block, const mlc_array *array,
+                              mlc_direction direction, mlc_block block, const mlc_source *source,
                               const char *name, mlc_error *error) {
     const mlc_precision precision = runner->graph->precision;
     const size_t rows = runner->pass.rows;
-    const mlc_source source = mlc_dense_source(array);
-    mlc_pipeline_read(pipeline, direction, block, &source, (mlc_picks){NULL, 0, rows}, precision,
+    mlc_pipeline_read(pipeline, direction, block, source, (mlc_picks){NULL, 0, rows}, precision,
                       runner->scratch);
-    const size_t place = mlc_loops_for(precision)->find_nonfinite(block.data, rows * block.stride);
-    if (place == rows * block.stride)
+    size_t row = 0, column = 0;
+    for (; row < rows; row++) {
+        const size_t size = pipeline->count ? pipeline->width : mlc_source_size(source, row);
+        column = mlc_loops_for(precision)->find_nonfinite(
+            mlc_block_from(block, row, precision).data, size);
+        if (column < size)
+            break;
+    }
+    if (row == rows)
         return MLC_OK;
-    const size_t row = place / block.stride, column = place % block.stride;
     if (direction == MLC_APPLY && pipeline->count)
         return MLC_FAIL(error, MLC_ERROR_DATA,
                         "row %zu overflows, in column %zu of what comes out of %s", row, column,
                         pipeline->steps[pipeline->count - 1].name);
-    return refuse(array, name, row, column, error);
+    return refuse(&source->dense, name, row, column, error);
 }
 
 static mlc_array kept_inputs(const mlc_model *model, size_t rows) {
@@ -101,36 +104,17 @@ static mlc_status keep_inputs(const mlc_model *model, mlc_array *inputs, size_t 
                                   : MLC_OK;
 }
 
-static mlc_status keep_lengths(const mlc_model *model, const mlc_array *lengths, size_t rows,
-                               mlc_error *error) {
-    const mlc_graph *graph = &model->learner->graph;
-    size_t *kept = model->loop.lengths;
-    mlc_array column;
-    if (graph->grid.rank != MLC_SEQUENCES)
-        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
-                        "there are lengths, but no layer reads sequences");
-    MLC_TRY(mlc_array_expect(&column, lengths, "lengths", rows, 1, error));
-    for (size_t i = 0; i < rows; i++) {
-        int64_t length;
-        if (!mlc_array_get_label(&column, i, &length) || length < 1 ||
-            (size_t)length > graph->grid.size)
-            return MLC_FAIL(error, MLC_ERROR_DATA, "row %zu has length %g; expected 1 to %zu", i,
-                            mlc_array_get(&column, i, 0), graph->grid.size);
-        kept[i] = (size_t)length;
-        MLC_TRY(mlc_error_at(mlc_graph_check_length(graph, kept[i], kept + rows, error), error,
-                             "row %zu", i));
-    }
-    return MLC_OK;
-}
-
 static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array *lengths,
                           bool training, const mlc_array *output, mlc_error *error) {
     mlc_learner *learner = model->learner;
     const mlc_graph *graph = &learner->graph;
-    mlc_array inputs, outputs;
-    MLC_TRY(mlc_array_check(x, "x", error));
-    const size_t rows = (size_t)x->shape[0];
-    MLC_TRY(mlc_array_expect(&inputs, x, "x", rows, learner->inputs.columns, error));
+    mlc_dataset data = {0};
+    mlc_array outputs;
+    MLC_TRY(mlc_dataset_view(&data, x, error));
+    const size_t rows = data.count;
+    MLC_TRY(mlc_array_expect(&data.x.dense, x, "x", rows, learner->inputs.columns, error));
+    MLC_TRY(mlc_dataset_set_lengths(&data, lengths, error));
+    MLC_TRY(mlc_learner_check_lengths(learner, &(mlc_rows){.data = &data, .count = rows}, error));
     MLC_TRY(mlc_array_expect_floats(&outputs, output, "output", rows, row_outputs(graph), error));
     MLC_TRY(make_room(model, rows, error));
 
@@ -141,12 +125,10 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array 
     runner->pass.seed = (uint64_t)model->settings.training.seed;
     runner->pass.batch = learner->batches;
     runner->pass.state_is_settled = learner->state_was_given;
-    runner->pass.lengths = lengths ? model->loop.lengths : NULL;
-    if (lengths)
-        MLC_TRY(keep_lengths(model, lengths, rows, error));
+    mlc_runner_take_lengths(runner, &data.x, (mlc_picks){NULL, 0, rows});
     if (learner->inputs.count)
-        MLC_TRY(keep_inputs(model, &inputs, rows, error));
-    MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &inputs, "x", error));
+        MLC_TRY(keep_inputs(model, &data.x.dense, rows, error));
+    MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &data.x, "x", error));
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
     mlc_runner_forward(runner);
     mlc_blas_release(runner->threads);
@@ -198,8 +180,9 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
         MLC_TRY(mlc_array_expect_floats(&inputs, input_gradient, "input_gradient", rows,
                                         learner->inputs.columns, error));
     const mlc_node *last = mlc_runner_output(runner);
+    const mlc_source given = mlc_dense_source(&outputs);
     MLC_TRY(read_finite(runner, mlc_learner_output_scaling(learner), MLC_INVERT_GRADIENT,
-                        last->starts ? loop->flat : last->gradient, &outputs, "output_gradient",
+                        last->starts ? loop->flat : last->gradient, &given, "output_gradient",
                         error));
     if (last->starts)
         mlc_lines_unfold(last->gradient, loop->flat, mlc_runner_lines(runner, graph->count - 1),

@@ -56,7 +56,7 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
     const mlc_runner *runner = &lane->runner;
     mlc_prediction_doubt(self, mlc_runner_find_nonfinite(runner, runner->graph->count - 1));
     if (!self->is_checked || learner->inputs.count)
-        mlc_prediction_doubt(self, mlc_runner_find_nonfinite(runner, 0));
+        mlc_prediction_doubt(self, mlc_runner_find_nonfinite(runner, runner->graph->grid.rank > 0));
 
     const size_t first = runner->pass.first_row, count = runner->pass.rows;
     const mlc_block outputs =
@@ -119,6 +119,7 @@ static mlc_status predict_rows(mlc_prediction *self, bool must_check, mlc_arena 
 static mlc_status fill(mlc_prediction *self, mlc_rows *rows, mlc_arena *arena, mlc_error *error) {
     const mlc_learner *learner = self->learner;
     MLC_TRY(mlc_learner_check_shape(learner, rows, error));
+    MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
     if (self->wish == MLC_LOSSES)
         MLC_TRY(mlc_targets_guard(rows, learner, self->threads, arena, error));
     MLC_TRY(predict_rows(self, false, arena, error));

@@ -105,6 +105,8 @@ static void forward(stage *at, size_t first, size_t count) {
         mlc_runner_forward(runner);
         return;
     }
+    mlc_runner_take_lengths(runner, &at->work->batch.rows->data->x,
+                            picks_of(at, (mlc_range){0, count}));
     if (count == 1 && at->work->batch.is_followed)
         borrow(&next, at, (mlc_range){1, 2});
     runner->pass.upcoming = next.data;

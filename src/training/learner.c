@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* The lengths for a graph of up to so many layers are checked without allocating. */
+enum { FEW_LAYERS = 512 };
+
 mlc_status mlc_store_make(mlc_store *store, size_t count, mlc_error *error) {
     double *values = count ? mlc_allocate(count, sizeof *values) : NULL;
     if (count && !values)
@@ -37,11 +40,51 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
     return mlc_names_match(rows->data->column_names, learner->column_names, "column", error);
 }
 
+static mlc_status check_each_length(const mlc_learner *learner, const mlc_rows *rows, size_t *room,
+                                    mlc_error *error) {
+    const mlc_array *lengths = &rows->data->x.lengths;
+    const size_t steps = rows->data->shape.extent[0];
+    for (size_t i = 0; i < rows->count; i++) {
+        const size_t row = mlc_rows_at(rows, i);
+        int64_t length;
+        if (!mlc_array_get_label(lengths, row, &length) || length < 1 || (size_t)length > steps)
+            return MLC_FAIL(
+                error, MLC_ERROR_DATA,
+                "row %zu has length %g, but layer %s takes from 1 to the %zu steps of x", row,
+                mlc_array_get(lengths, row, 0), learner->outlook.reader, steps);
+        MLC_TRY(mlc_error_at(mlc_graph_check_length(&learner->graph, (size_t)length, room, error),
+                             error, "row %zu has length %lld", row, (long long)length));
+    }
+    return MLC_OK;
+}
+
+mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows *rows,
+                                     mlc_error *error) {
+    if (!rows->data->x.lengths.data)
+        return MLC_OK;
+    if (learner->outlook.rank != MLC_SEQUENCES)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "there are lengths, but no layer reads sequences");
+    if (rows->data->x.channels != learner->shape.size / learner->shape.extent[0])
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "there are lengths, so x must be [rows, steps, features]");
+    size_t few[FEW_LAYERS];
+    const size_t count = learner->graph.count;
+    size_t *room = count <= FEW_LAYERS ? few : mlc_allocate(count, sizeof *room);
+    if (!room)
+        return MLC_OUT_OF_MEMORY(error, "checking the lengths");
+    const mlc_status status = check_each_length(learner, rows, room, error);
+    if (room != few)
+        mlc_free(room);
+    return status;
+}
+
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
                                     size_t threads, mlc_error *error) {
     const mlc_demand demand = {learner->inputs.count ? MLC_FLOAT64 : learner->precision,
                                mlc_pipeline_takes_missing(&learner->inputs)};
     MLC_TRY(mlc_learner_check_shape(learner, rows, error));
+    MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
     return mlc_rows_check(rows, &rows->data->x, "x", demand, threads, error);
 }
 

@@ -32,6 +32,7 @@ typedef struct {
     mlc_arena arena;
     const char *option_text; /* the model's when this was planned; they may have changed since */
     mlc_shape shape;         /* of the rows that it takes */
+    mlc_outlook outlook;
     mlc_names column_names, class_names; /* the second by label, not by place among the classes */
     mlc_precision precision;
     mlc_pipeline inputs, targets; /* the second scales a regressing network's targets */
@@ -79,7 +80,12 @@ static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {
 mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
                                    mlc_error *error);
 
-/* Checks that, and their values: of rows in memory, or for any rows by mlc_rows_prepare. */
+/* Checks the lengths of rows in memory, if they have any: against the array, and against the layers
+ * once those are planned. */
+mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows *rows,
+                                     mlc_error *error);
+
+/* Checks both, and their values: of rows in memory, or for any rows by mlc_rows_prepare. */
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
                                     size_t threads, mlc_error *error);
 mlc_status mlc_learner_guard_inputs(const mlc_learner *learner, mlc_rows *rows, size_t threads,

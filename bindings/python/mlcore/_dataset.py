@@ -61,7 +61,8 @@ def _declared(classes: Any) -> Labels | None:
 class Dataset:
     """Rows x [rows, ...] with their targets, weights and groups. It borrows the arrays.
 
-    Splits keep the rows of a group together. `classes` declares labels that y may lack.
+    Splits keep the rows of a group together. `classes` declares labels that y may lack. Of a
+    sequence only the first `lengths[row]` steps count.
     """
 
     def __init__(
@@ -71,13 +72,15 @@ class Dataset:
         *,
         sample_weight: Any = None,
         groups: Any = None,
+        lengths: Any = None,
         classes: Any = None,
     ) -> None:
-        check_order(x, "x", y=y, sample_weight=sample_weight, groups=groups)
+        check_order(x, "x", y=y, sample_weight=sample_weight, groups=groups, lengths=lengths)
         self._x, self._columns = features(x)
         self._y = None if y is None else labels(y, "y")
         self._weights = optional(sample_weight, "sample_weight")
         self._groups = None if groups is None else labels(groups, "groups").values
+        self._lengths = optional(lengths, "lengths")
         self._classes = _declared(classes)
         self._rows: Array | None = None
         self._window_options: bytes | None = None
@@ -186,6 +189,7 @@ class Dataset:
         handle = self._open_arrays(x, y)
         _attach(handle, "weights", self._weights)
         _attach(handle, "groups", self._groups)
+        _attach(handle, "lengths", self._lengths)
         if not allows_new:
             names_classes = y is not None or self._classes is not None
             columns = naming.columns if self._columns else ()

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._arrays import DTYPES, Array, Sparse, features, numeric, plain, view
+from ._arrays import DTYPES, Array, Sparse, features, numeric, optional, plain, view
 from ._callbacks import Display, Progress, Relay, hears_signals
 from ._core import Core, split_weights, text_names
 from ._dataset import Dataset, Naming, Stream, as_dataset, as_rows
@@ -62,10 +62,16 @@ class Model(Core):
         return self
 
     def build_for(
-        self: Self, x: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None
+        self: Self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        classes: Any = None,
     ) -> Self:
         """Gives it fresh weights for rows like these, from which the transforms learn."""
-        rows = as_rows(x, y, sample_weight, classes=classes)
+        rows = as_rows(x, y, sample_weight, lengths=lengths, classes=classes)
         with self._lock, Relay() as relay:
             self._change("model_build_for", rows._open(self._learn_naming(rows), relay))
         return self
@@ -117,6 +123,7 @@ class Model(Core):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        lengths: Any = None,
         classes: Any = None,
         validation: Any = None,
         progress: bool = False,
@@ -127,7 +134,7 @@ class Model(Core):
         `validation` is (x, y), (x, y, sample_weight), a Dataset or a Stream. `progress` shows the
         loss on stderr. `callback` sees each epoch's Progress, and cancels by returning True.
         """
-        rows = as_rows(x, y, sample_weight, classes=classes)
+        rows = as_rows(x, y, sample_weight, lengths=lengths, classes=classes)
         with self._lock, Relay() as relay:
             naming = self._learn_naming(rows)
             if validation is not None:
@@ -143,6 +150,7 @@ class Model(Core):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        lengths: Any = None,
         classes: Any = None,
         progress: bool = False,
         callback: Callback | None = None,
@@ -151,7 +159,9 @@ class Model(Core):
         transforms; `classes` declares labels that its rows lack."""
         with self._lock, Relay() as relay:
             naming = self._naming()
-            rows = as_rows(x, y, sample_weight, columns=naming.columns, classes=classes)
+            rows = as_rows(
+                x, y, sample_weight, columns=naming.columns, lengths=lengths, classes=classes
+            )
             was_fitted = function("model_stop")(self._handle)
             if not naming.classes and (not was_fitted or self._ignores_labels(rows)):
                 fresh = self._learn_naming(rows)
@@ -199,19 +209,21 @@ class Model(Core):
 
     # ---- Predicting ----
 
-    def predict(self, x: Any) -> Array:
+    def predict(self, x: Any, *, lengths: Any = None) -> Array:
         """A classifier's labels [rows], or a regressor's values [rows] or [rows, targets]."""
-        return self._predict("predict", x)
+        return self._predict("predict", x, lengths)
 
-    def predict_proba(self, x: Any) -> Array:
+    def predict_proba(self, x: Any, *, lengths: Any = None) -> Array:
         """Probabilities [rows, classes], in the order of `classes`."""
-        return self._predict("predict_proba", x)
+        return self._predict("predict_proba", x, lengths)
 
-    def predict_scores(self, x: Any) -> Array:
+    def predict_scores(self, x: Any, *, lengths: Any = None) -> Array:
         """Logits or margins [rows, outputs]; a single one, for the second class, as [rows]."""
-        return self._predict("predict_scores", x)
+        return self._predict("predict_scores", x, lengths)
 
-    def _predict(self, verb: str, x: Any) -> Array:
+    def _predict(self, verb: str, x: Any, lengths: Any) -> Array:
+        if lengths is not None:
+            x = as_dataset(x, lengths=lengths)
         predictor = self._predictor
         if predictor is not None and type(x) is np.ndarray:
             return predictor._run(verb, x)
@@ -265,12 +277,15 @@ class Model(Core):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        lengths: Any = None,
         metric: str | None = None,
         **options: object,
     ) -> float:
         """A metric with its options, or "loss". By default accuracy, or for a regressor r2."""
         if metric is None and options:
             raise Error(f"option {next(iter(options))} needs a metric", Status.OPTION)
+        if lengths is not None:
+            x, y, sample_weight = as_rows(x, y, sample_weight, lengths=lengths), None, None
         score = ctypes.c_double()
         with self._lock, Relay() as relay:
             self._layout()
@@ -335,7 +350,7 @@ class Model(Core):
 
     # ---- Your own loop ----
 
-    def forward(self, x: Any, *, training: bool = True) -> Array:
+    def forward(self, x: Any, *, lengths: Any = None, training: bool = True) -> Array:
         """The last layer's output [rows, outputs]. The pass is remembered for `backward`."""
         with self._lock:
             layout = self._layout()
@@ -343,8 +358,14 @@ class Model(Core):
             if isinstance(array, Sparse):
                 raise Error("forward takes dense rows")
             output = np.empty((len(array), layout.outputs), layout.real)
+            steps = optional(lengths, "lengths")
             self._change(
-                "model_forward", view(array), bool(training), view(output), keeps_layout=True
+                "model_forward_ragged",
+                view(array),
+                view(steps),
+                bool(training),
+                view(output),
+                keeps_layout=True,
             )
             self._forward_shape = array.shape
         return output

@@ -1,7 +1,8 @@
 """Model selection: cross-validation, searches, curves, and bias and variance.
 
-Each function takes a Dataset, or x and y with `sample_weight` and `groups`. Its other keywords are
-the library's options, such as folds=10, metric="f1" and average="macro". The model is not changed.
+Each function takes a Dataset, or x and y with `sample_weight`, `groups` and `lengths`. Its other
+keywords are the library's options, such as folds=10, metric="f1" and average="macro". The model is
+not changed.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ def _study(
     best: Handle | None = None,
 ) -> Study:
     weights, groups = options.pop("sample_weight", None), options.pop("groups", None)
-    rows = as_dataset(x, y, weights, groups=groups)
+    rows = as_dataset(x, y, weights, groups=groups, lengths=options.pop("lengths", None))
     trial, naming = _trial(model, rows)
     names, study = text_names(naming.classes), Handle("study")
     outputs: list[object] = [byref(study)]
