@@ -1,6 +1,6 @@
 /* How much the library allocates, and what it does when it cannot. The linker sends its calls of
  * calloc here, and OpenBLAS's of malloc. */
-#include "support.h"
+#include "layers/specimens.h"
 
 #include <stdatomic.h>
 
@@ -54,6 +54,19 @@ TEST(a_training_step_allocates_nothing) {
         assert_true(seen[0] > 0);
         assert_int_equal(seen[1], seen[0]);
     }
+}
+
+TEST(no_layer_allocates_in_a_training_step) {
+    for (recipe how = {0}; next_layer(&how); tidy(NULL))
+        for (how.width = 19; how.style < 2; how.style++) {
+            const specimen sample = with_head(specimen_of(how), 0);
+            mlc_model *model =
+                model_of("network", "epochs=1 progress_every=1 threads=2", sample.steps);
+            size_t seen[2] = {0, 1};
+            ok(mlc_model_set_callback(model, note_calls, seen, &fault));
+            ok(mlc_model_fit(model, rows_for(&sample, 100), NULL, &fault));
+            assert_int_equal(seen[1], seen[0]);
+        }
 }
 
 TEST(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass) {
@@ -222,6 +235,7 @@ TEST(a_fit_without_memory_leaves_the_model_as_it_was) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_training_step_allocates_nothing),
+        TIDY(no_layer_allocates_in_a_training_step),
         TIDY(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass),
         TIDY(memory_does_not_grow_with_the_batch),
         TIDY(each_allocation_may_fail),

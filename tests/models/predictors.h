@@ -1,8 +1,8 @@
 /* Fitted models of every kind, layer and transform, for the tests of predictors. */
 #pragma once
 
+#include "layers/specimens.h"
 #include "models/kind.h"
-#include "support.h"
 
 enum { ROWS = 120, COLUMNS = 6 };
 
@@ -42,22 +42,29 @@ static inline mlc_predictor *predictor_of(const mlc_model *model) {
 
 /* x is never negative, and has zeros. y is one of `kinds` labels; or if the options name a loss for
  * them, so many columns of 0 and 1. */
-static inline subject subject_of(const char *kind, const char *options, const char *steps,
-                                 size_t kinds) {
+static inline subject subject_in(const specimen *form, const char *kind, const char *options,
+                                 const char *steps, size_t kinds) {
     const bool by_columns = strstr(options, "loss=mse") || strstr(options, "loss=binary");
     const size_t targets = by_columns ? kinds : 1;
     double *x = normals(ROWS * COLUMNS), *y = normals(ROWS * targets);
     for (size_t i = 0; i < ROWS * COLUMNS; i++)
         x[i] = i % COLUMNS ? fmax(0, x[i] + 1) * (double)(i % COLUMNS) : (double)between(0, 3);
+    for (size_t i = 0; form->has_tokens && i < ROWS * COLUMNS; i++)
+        x[i] = floor(x[i]);
     for (size_t i = 0; i < ROWS * targets; i++)
         y[i] = by_columns ? y[i] > 0 : (double)(i % kinds * 3);
     mlc_dataset *data =
-        dataset_of(mlc_matrix_f64(x, ROWS, COLUMNS),
-                   strstr(options, "autoencoder") ? (mlc_array){0}
-                                                  : mlc_matrix_f64(y, ROWS, (int64_t)targets));
+        dataset_of(view_of(form, x, ROWS), strstr(options, "autoencoder")
+                                               ? (mlc_array){0}
+                                               : mlc_matrix_f64(y, ROWS, (int64_t)targets));
     const bool single =
         strstr(options, "float32") || (strcmp(kind, "network") == 0 && !strstr(options, "float64"));
     return (subject){fitted_to(data, kind, options, steps), x, data, single ? 1e-4 : 1e-10};
+}
+
+static inline subject subject_of(const char *kind, const char *options, const char *steps,
+                                 size_t kinds) {
+    return subject_in(&(specimen){.rank = 1, .shape = {COLUMNS}}, kind, options, steps, kinds);
 }
 
 static inline void check_subject(void (*check)(const subject *), const char *kind,
@@ -86,18 +93,26 @@ static inline void for_each_kind_and_transform(void (*check)(const subject *)) {
     }
 }
 
+/* The columns are read as a sequence of 6 steps or an image of 2 by 3, with one channel. */
+static inline void check_layer_subjects(void (*check)(const subject *), recipe how) {
+    static const int64_t shapes[][3] = {{COLUMNS}, {COLUMNS, 1}, {2, 3, 1}};
+    for (; how.style < 2; how.style++) {
+        specimen network = with_head(specimen_of(how), 0);
+        memcpy(network.shape, shapes[how.grid_rank], sizeof network.shape);
+        const subject self = subject_in(&network, "network",
+                                        how.style ? "epochs=2 precision=float64 loss=mse"
+                                                  : "epochs=2 loss=cross_entropy",
+                                        network.steps, 3 - how.style);
+        check(&self);
+    }
+}
+
 static inline void for_each_layer_and_activation(void (*check)(const subject *)) {
     const mlc_catalog *catalog = mlc_catalog_for(MLC_FLOAT64);
     char steps[160];
-    for (const mlc_component *const *layer = catalog->layers; *layer; layer++) {
-        const mlc_layer_type *type = (const mlc_layer_type *)*layer;
-        snprintf(steps, sizeof steps, "dense units=18 name=a; dense units=18; %s %s; dense",
-                 (*layer)->name,
-                 type->joins            ? "from=a"
-                 : type->absorbs_inputs ? "units=70"
-                                        : "");
-        check_subject(check, "network", "epochs=2 loss=cross_entropy", steps, 3);
-        check_subject(check, "network", "epochs=2 precision=float64 loss=mse", steps, 2);
+    for (recipe how = {0}; next_layer(&how);) {
+        how.width = how.grid_rank ? 18 : 68;
+        check_layer_subjects(check, how);
     }
     for (const mlc_component *const *activation = catalog->activations; *activation; activation++) {
         snprintf(steps, sizeof steps, "dense units=5; batch_norm activation=%s; dense",

@@ -1,6 +1,7 @@
 /* What survives saving and loading. It walks the lists of kinds, layers, transforms, losses and
  * rules, so that each new entry is covered. */
 #include "files.h"
+#include "layers/specimens.h"
 #include "models/kind.h"
 
 #include <locale.h>
@@ -16,14 +17,14 @@ static void same_text(mlc_status (*write)(const mlc_model *, char **, mlc_error 
 }
 
 /* Checks the loaded model against the original, and returns it. */
-static mlc_model *reloaded(const mlc_model *model, bool is_checkpoint) {
+static mlc_model *reloaded_for(const mlc_dataset *rows, const mlc_model *model,
+                               bool is_checkpoint) {
     const image file = image_of(model, is_checkpoint);
     mlc_model *loaded = model_in(file);
     assert_true(same_bytes(image_of(loaded, is_checkpoint), file));
     same_text(mlc_model_description_json, loaded, model);
     same_text(mlc_model_report_json, loaded, model);
     if (mlc_model_outputs(model)) {
-        const mlc_dataset *rows = plain_rows();
         assert_true(same_bits(loaded, model));
         all_near(scores_of(loaded, rows), scores_of(model, rows),
                  ROWS * (size_t)mlc_model_outputs(model), 0);
@@ -31,18 +32,26 @@ static mlc_model *reloaded(const mlc_model *model, bool is_checkpoint) {
     return loaded;
 }
 
+static mlc_model *reloaded(const mlc_model *model, bool is_checkpoint) {
+    return reloaded_for(plain_rows(), model, is_checkpoint);
+}
+
 /* One model goes on in memory, and the other through a file before each partial fit. */
-static void check_resuming(mlc_model *model, bool is_checkpoint, int fits) {
-    const mlc_dataset *rows = plain_rows();
+static void check_resuming_on(const mlc_dataset *rows, mlc_model *model, bool is_checkpoint,
+                              int fits) {
     mlc_model *resumed = model;
     for (int i = 0; i < fits; i++) {
         const mlc_dataset *some = range_of(rows, (size_t)i, ROWS - 10);
-        resumed = reloaded(resumed, is_checkpoint);
+        resumed = reloaded_for(rows, resumed, is_checkpoint);
         ok(mlc_model_partial_fit(resumed, some, &fault));
         ok(mlc_model_partial_fit(model, some, &fault));
         assert_true(same_bits(resumed, model));
     }
     assert_true(same_bytes(image_of(resumed, true), image_of(model, true)));
+}
+
+static void check_resuming(mlc_model *model, bool is_checkpoint, int fits) {
+    check_resuming_on(plain_rows(), model, is_checkpoint, fits);
 }
 
 TEST(every_kind_survives_unfitted_built_fitted_and_resumed) {
@@ -75,16 +84,20 @@ TEST(every_head_keeps_its_statistics_in_a_plain_file) {
         check_resuming(model_of(cases[c][0], cases[c][1], "polynomial degree=3"), false, 3);
 }
 
+static void check_layer_resuming(recipe how) {
+    for (how.width = how.grid_rank ? 5 : 70; how.style < STYLES; how.style++) {
+        const specimen network = with_head(specimen_of(how), 0);
+        check_resuming_on(rows_for(&network, ROWS), model_of("network", "", network.steps), true,
+                          3);
+        if (!how.type->sees)
+            break;
+    }
+}
+
 TEST(every_layer_and_transform_survives) {
     char steps[256];
-    for (const mlc_component *const *layer = mlc_catalog_for(MLC_FLOAT64)->layers; *layer;
-         layer++) {
-        const mlc_option *first = (*layer)->options;
-        (void)sprintf(steps, "dense units=70 name=a; dense units=70; %s %s %s; dense",
-                      (*layer)->name, first && strcmp(first->name, "units") == 0 ? "units=5" : "",
-                      ((const mlc_layer_type *)*layer)->joins ? "from=a" : "");
-        check_resuming(model_of("network", "", steps), true, 3);
-    }
+    for (recipe how = {0}; next_layer(&how);)
+        check_layer_resuming(how);
     for (const mlc_component *const *type = mlc_transform_types(); *type; type++) {
         (void)sprintf(steps, "%s; min_max; dense", (*type)->name);
         check_resuming(model_of("network", "loss=mse", steps), true, 2);
