@@ -146,6 +146,15 @@ samples samples_fashion(sampling plan, const char *folder) {
     return made;
 }
 
+void samples_reshape(samples *rows, int32_t rank, const int64_t *shape) {
+    int64_t extents[MLC_MAX_RANK] = {rows->x.shape[0]};
+    for (int32_t axis = 0; axis < rank; axis++)
+        extents[axis + 1] = shape[axis];
+    const mlc_array x = mlc_array_of(rows->x.data, (mlc_type)rows->x.type, rank + 1, extents);
+    mlc_dataset_free(rows->dataset);
+    MUST(mlc_dataset_new(&rows->dataset, &x, &rows->y, &error));
+}
+
 void samples_free(samples *rows) {
     mlc_dataset_free(rows->dataset);
     free(rows->x.data);

@@ -33,6 +33,9 @@ samples samples_clusters(sampling plan, int64_t classes);
 /* float32 in [0, 1]: the first plan.rows images of the part, or all that there are. */
 samples samples_fashion(sampling plan, const char *folder);
 
+/* Gives the dataset's rows this shape. `x` stays a matrix. */
+void samples_reshape(samples *rows, int32_t rank, const int64_t *shape);
+
 void samples_free(samples *rows);
 
 #endif

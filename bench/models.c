@@ -25,6 +25,9 @@ int64_t classes_of(const layer_widths *layers) {
 mlc_model *model_new(const char *kind, const char *options, const layer_widths *layers) {
     mlc_model *model = NULL;
     MUST(mlc_model_new(&model, kind, options, &error));
+    for (size_t i = 0; layers->front && layers->front->layers[i][0]; i++)
+        MUST(
+            mlc_model_add(model, layers->front->layers[i][0], layers->front->layers[i][1], &error));
     for (size_t i = 1; i < layers->count; i++) {
         char *layer = text_of("units=%lld %s", (long long)layers->width[i],
                               i + 1 < layers->count ? "activation=relu" : "");

@@ -7,10 +7,20 @@
 
 #include <mlcore/model.h>
 
+/* Layers that take each row as an image or a sequence. */
+typedef struct {
+    int32_t rank;
+    int64_t shape[3];
+    const char *layers[MAX_WORDS][2]; /* a type and its options; the list ends with NULL */
+    double operations;                /* of training them on one row */
+    int64_t outputs;
+} front_layers;
+
 /* The widths of a classifier with ReLU between its dense layers, from the inputs to the classes. */
 typedef struct {
     size_t count;
     int64_t width[MAX_WORDS];
+    const front_layers *front; /* between the inputs and the dense layers; or NULL */
 } layer_widths;
 
 /* Reads text such as "784-128-10". */

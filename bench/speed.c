@@ -13,19 +13,42 @@
 
 #define DEBIAN_FASHION "/usr/share/datasets/fashion-mnist"
 #define NETWORKS "mlp-tiny mlp-fashion mlp-sgd1 mlp-wide"
-#define ALL_WORKLOADS NETWORKS " least-squares"
+#define ALL_WORKLOADS NETWORKS " cnn lstm least-squares"
 
 typedef struct {
     const char *name, *layers, *optimizer;
     int64_t batch_size, epochs, rows, columns;
+    const front_layers *front;
 } preset;
 
+/* A weight takes 6 operations wherever it is used, or 4 if its input needs no gradient. */
+static const front_layers cnn = {
+    .rank = 3,
+    .shape = {28, 28, 1},
+    .layers = {{"conv2d", "filters=32 size=3 padding=same activation=relu"},
+               {"max_pool", ""},
+               {"conv2d", "filters=64 size=3 padding=same activation=relu"},
+               {"max_pool", ""}},
+    .operations = 4.0 * 28 * 28 * 9 * 32 + 6.0 * 14 * 14 * 9 * 32 * 64,
+    .outputs = INT64_C(7) * 7 * 64,
+};
+
+static const front_layers lstm = {
+    .rank = 2,
+    .shape = {28, 28},
+    .layers = {{"lstm", "units=128"}},
+    .operations = 28 * (4.0 * 28 + 6.0 * 128) * 4 * 128,
+    .outputs = 128,
+};
+
 static const preset presets[] = {
-    {"mlp-tiny", "32-64-64-2", "adam", 32, 5, 64000, 0},
-    {"mlp-fashion", "784-256-128-10", "adam", 128, 1, 60000, 0},
-    {"mlp-sgd1", "784-128-10", "sgd", 1, 1, 60000, 0},
-    {"mlp-wide", "784-1024-1024-10", "adam", 256, 1, 60000, 0},
-    {"least-squares", NULL, NULL, 0, 1, 1000000, 100},
+    {"mlp-tiny", "32-64-64-2", "adam", 32, 5, 64000, 0, NULL},
+    {"mlp-fashion", "784-256-128-10", "adam", 128, 1, 60000, 0, NULL},
+    {"mlp-sgd1", "784-128-10", "sgd", 1, 1, 60000, 0, NULL},
+    {"mlp-wide", "784-1024-1024-10", "adam", 256, 1, 60000, 0, NULL},
+    {"cnn", "784-128-10", "adam", 64, 1, 6400, 0, &cnn},
+    {"lstm", "784-10", "adam", 64, 1, 12800, 0, &lstm},
+    {"least-squares", NULL, NULL, 0, 1, 1000000, 100, NULL},
 };
 
 static struct {
@@ -94,6 +117,9 @@ static workload workload_from(preset base) {
         return work;
     }
     work.layers = parse_layers(base.layers);
+    work.layers.front = base.front;
+    if (base.front && given.predict)
+        die("--predict times dense networks; for %s, see bench/peers/run layers", base.name);
     work.columns = work.layers.width[0];
     work.optimizer = given.optimizer ? given.optimizer : base.optimizer;
     work.learning_rate = parse_number("--rate", given.rate, 1e-30, 1e30, 0.001);
@@ -110,7 +136,7 @@ static size_t choose_workloads(workload chosen[MAX_WORDS + 2], word_list names) 
         chosen[count++] = workload_from(preset_named(names.word[i]));
     if (given.layers)
         chosen[count++] =
-            workload_from((preset){given.layers, given.layers, "adam", 32, 1, 60000, 0});
+            workload_from((preset){given.layers, given.layers, "adam", 32, 1, 60000, 0, NULL});
     for (size_t i = 0; i < count; i++)
         networks += chosen[i].layers.count > 0;
     if (given.columns && networks == count)
@@ -146,18 +172,32 @@ static void save_array(const workload *work, const char *part, const mlc_array *
     free(name);
 }
 
+/* The shape of a row and the layers before the dense ones, if there are any. */
+static json_t *describe_front(const front_layers *front) {
+    if (!front)
+        return json_array();
+    json_t *shape = json_array(), *layers = json_array();
+    for (int32_t axis = 0; axis < front->rank; axis++)
+        json_array_append_new(shape, json_integer(front->shape[axis]));
+    for (size_t i = 0; front->layers[i][0]; i++)
+        json_array_append_new(layers,
+                              json_sprintf("%s %s", front->layers[i][0], front->layers[i][1]));
+    return json_pack("[oo]", shape, layers);
+}
+
 static json_t *describe(const workload *work, const measurement *result) {
     json_t *layers = json_array();
     for (size_t i = 0; i < work->layers.count; i++)
         json_array_append_new(layers, json_integer(work->layers.width[i]));
     const double seconds = result->seconds.median;
     /* clang-format off */
-    return json_pack("{ss ss sI sI so ss? so so sI sf sf sf so so sf so so}",
+    return json_pack("{ss ss sI sI so so ss? so so sI sf sf sf so so sf so so}",
         "name", work->name,
         "data", work->data,
         "rows", (json_int_t)work->rows,
         "columns", (json_int_t)work->columns,
         "layers", layers,
+        "front", describe_front(work->layers.front),
         "optimizer", work->optimizer,
         "learning_rate", work->optimizer ? json_real(work->learning_rate) : json_null(),
         "batch_size", work->optimizer ? json_integer(work->batch_size) : json_null(),
@@ -188,6 +228,8 @@ static void time_predictions(json_t *results, const workload *work, const sample
 static void run(json_t *results, workload work, size_t repeats) {
     samples rows = samples_for(&work);
     work.rows = rows.x.shape[0];
+    if (work.layers.front)
+        samples_reshape(&rows, work.layers.front->rank, work.layers.front->shape);
     work.data = fashion_folder(&work) ? "Fashion-MNIST" : "synthetic";
     if (given.predict) {
         time_predictions(results, &work, &rows, repeats);

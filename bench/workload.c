@@ -88,8 +88,10 @@ double workload_operations(const workload *work) {
         return (double)work->rows * (double)(work->columns + 1) * (double)(work->columns + 2);
     /* Forward, the weights' gradient and, after the first layer, the inputs' gradient. */
     const int64_t *width = work->layers.width;
-    double per_row = 0;
-    for (size_t i = 1; i < work->layers.count; i++)
-        per_row += (i == 1 ? 4 : 6) * (double)width[i - 1] * (double)width[i];
+    const front_layers *front = work->layers.front;
+    double per_row = front ? front->operations + 6 * (double)(front->outputs * width[1])
+                           : 4 * (double)(width[0] * width[1]);
+    for (size_t i = 2; i < work->layers.count; i++)
+        per_row += 6 * (double)(width[i - 1] * width[i]);
     return per_row * (double)work->rows * (double)work->epochs;
 }

@@ -21,7 +21,7 @@ AVX2_KERNELS = {"OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"}
 
 # Each workload is defined by what it asks of `mlcore-bench speed`, which describes it to the peers.
 STANDARD = {
-    name: name for name in ("mlp-tiny", "mlp-fashion", "mlp-sgd1", "mlp-wide", "least-squares")
+    name: name for name in "mlp-tiny mlp-fashion mlp-sgd1 mlp-wide cnn lstm least-squares".split()
 }
 UNTUNED = {
     "mlp-odd": "--layers 107-75-150-33 --batch 50",
@@ -45,6 +45,12 @@ NETWORK_PEERS = [
     Peer("jax-copy", "openblas"),
     Peer("pytorch", "openblas"),
     Peer("pytorch", "mkl"),
+]
+GRID_PEERS = [
+    Peer("jax", "openblas"),
+    Peer("jax-steps", "openblas"),
+    Peer("pytorch-twin", "openblas"),
+    Peer("pytorch-twin", "mkl"),
 ]
 LEAST_SQUARES_PEERS = [
     Peer("numpy", "openblas"),
@@ -111,9 +117,10 @@ def started(
 
 def peers_for(options: argparse.Namespace, workload: dict[str, Any]) -> list[Peer]:
     can_force_avx2 = platform.machine() == "x86_64" and not options.avx2
+    networks = GRID_PEERS if workload["front"] else NETWORK_PEERS
     return [
         peer
-        for peer in (NETWORK_PEERS if workload["layers"] else LEAST_SQUARES_PEERS)
+        for peer in (networks if workload["layers"] else LEAST_SQUARES_PEERS)
         if (options.environments / peer.environment).is_dir()
         and (can_force_avx2 or not peer.forces_avx2)
     ]
@@ -124,7 +131,10 @@ def race(options: argparse.Namespace, name: str) -> tuple[Score, list[Score]]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlcore-peers-")))
         workload = run_mlcore(options, name, folder, "--save-data")
         shape = "-".join(map(str, workload["layers"])) or f"{workload['columns']} columns"
-        print(f"\n{name}: {shape}, {workload['rows']} {workload['data']} rows", flush=True)
+        if workload["front"]:
+            shape = "x".join(map(str, workload["front"][0]))
+        print(f"\n{name}: {shape}, {workload['rows']} {workload['data']} rows", end="; ")
+        print(f"mlcore takes {workload['peak_megabytes']:.1f} MB beyond them", flush=True)
         peers = peers_for(options, workload)
         workers = [stack.enter_context(started(options, peer, folder)) for peer in peers]
         ours, theirs = Score(), [Score() for _ in workers]
@@ -145,7 +155,7 @@ def spread(values: list[float], digits: int) -> str:
 
 
 def show(ours: Score, theirs: list[Score]) -> None:
-    row = "  {:<42}{:>24}{:>11}{:>24}".format
+    row = "  {:<46}{:>24}{:>11}{:>24}".format
     print(row("", "seconds (range)", "loss", "mlcore's lead (range)"))
     for score in (ours, *theirs):
         lead = "" if score is ours else spread(ratios(ours, score), 2)

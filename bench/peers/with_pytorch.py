@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy, linear, relu
 
-from workload import Solver, Workload
+from twin_timing import Trainer, build_name
+from workload import Job, Solver, Workload
 
 OPTIMIZERS: dict[str, Any] = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
@@ -39,5 +40,10 @@ def network(work: Workload) -> Solver:
         with torch.no_grad():
             return float(mean_loss(layers, x, y))
 
-    blas = "MKL" if torch.backends.mkl.is_available() else "OpenBLAS"
-    return Solver(f"PyTorch {torch.__version__}, {blas}", fit, loss)
+    return Solver(build_name(), fit, loss)
+
+
+def twin_network(work: Workload) -> Solver:
+    """For images and sequences, which are trained by Adam for one epoch."""
+    trainer = Trainer.fastest(Job(work.network(), work.x, work.y, None, work.batch_size))
+    return Solver(f"{build_name()}, {trainer.style.name}", trainer.fit, trainer.loss)

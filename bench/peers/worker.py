@@ -15,6 +15,8 @@ from workload import Solver, Workload
 SOLVERS = {
     "jax": ("with_jax", "network"),
     "jax-copy": ("with_jax", "network_on_copy"),
+    "jax-steps": ("with_jax", "network_by_steps"),
+    "pytorch-twin": ("with_pytorch", "twin_network"),
     "pytorch": ("with_pytorch", "network"),
     "numpy": ("with_numpy", "gram_solve"),
     "scikit-learn": ("with_numpy", "linear_regression"),
