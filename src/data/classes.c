@@ -23,20 +23,21 @@ size_t mlc_classes_place(const mlc_classes *classes, int64_t label) {
     return is_at(classes, place, label) ? place : classes->count;
 }
 
-static mlc_status read_label(const mlc_array *array, const char *name, size_t row, int64_t *label,
+static mlc_status read_label(const mlc_rows *chunk, const char *name, size_t row, int64_t *label,
                              mlc_error *error) {
+    const mlc_array *array = &mlc_rows_of_targets(chunk)->data->y;
     if (mlc_array_get_label(array, row, label))
         return MLC_OK;
-    return MLC_FAIL(error, MLC_ERROR_DATA,
-                    "%s is %g at row %zu; a class label must be a whole number", name,
-                    mlc_array_get(array, row, 0), row);
+    return MLC_FAIL(error, MLC_ERROR_DATA, "%s is %g at %s; a class label must be a whole number",
+                    name, mlc_array_get(array, row, 0), mlc_rows_place(chunk, row).text);
 }
 
-static mlc_status collect(mlc_classes *classes, const mlc_array *array, const char *name,
-                          mlc_picks picks, mlc_error *error) {
-    for (size_t i = 0; i < picks.count; i++) {
+static mlc_status collect(mlc_classes *classes, const mlc_rows *chunk, const char *name,
+                          mlc_error *error) {
+    const mlc_rows *targets = mlc_rows_of_targets(chunk);
+    for (size_t i = 0; i < targets->count; i++) {
         int64_t label;
-        MLC_TRY(read_label(array, name, mlc_pick(picks, i), &label, error));
+        MLC_TRY(read_label(chunk, name, mlc_rows_at(targets, i), &label, error));
         const size_t place = place_of(classes, label);
         if (is_at(classes, place, label))
             continue;
@@ -55,42 +56,49 @@ static mlc_status collect(mlc_classes *classes, const mlc_array *array, const ch
 mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_arena *arena,
                             mlc_error *error) {
     const mlc_array *declared = &rows->data->classes;
-    const size_t most = declared->data ? (size_t)declared->shape[0] : rows->count;
-    *classes = (mlc_classes){mlc_take(arena, mlc_min(most, MLC_MAX_CLASSES), sizeof(int64_t)), 0};
+    const size_t most = declared->data                            ? (size_t)declared->shape[0]
+                        : rows->data->targets > 1 || rows->stream ? MLC_MAX_CLASSES
+                                                                  : rows->count;
+    *classes = (mlc_classes){
+        mlc_take_uncleared(arena, mlc_min(most, MLC_MAX_CLASSES), sizeof(int64_t)), 0};
     if (!classes->labels)
         return MLC_OUT_OF_MEMORY(error, "the class labels");
     if (declared->data)
-        return collect(classes, declared, "the list of classes", (mlc_picks){NULL, 0, most}, error);
+        return collect(classes, &(mlc_rows){.data = &(mlc_dataset){.y = *declared}, .count = most},
+                       "the list of classes", error);
     for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);)
-        MLC_TRY(
-            collect(classes, &chunk->data->y, "y", mlc_rows_range(chunk, 0, chunk->count), error));
+        MLC_TRY(collect(classes, chunk, "y", error));
     return mlc_rows_status(rows, error);
 }
 
 bool mlc_rows_are_labelled(const mlc_rows *rows) {
     int64_t label;
-    for (mlc_rows *chunk = NULL; mlc_array_is_float(&rows->data->y) && mlc_rows_next(rows, &chunk);)
-        for (size_t i = 0; i < chunk->count; i++)
-            if (!mlc_array_get_label(&chunk->data->y, mlc_rows_at(chunk, i), &label))
+    for (mlc_rows *chunk = NULL;
+         mlc_array_is_float(&rows->data->y) && mlc_rows_next(rows, &chunk);) {
+        const mlc_rows *targets = mlc_rows_of_targets(chunk);
+        for (size_t i = 0; i < targets->count; i++)
+            if (!mlc_array_get_label(&targets->data->y, mlc_rows_at(targets, i), &label))
                 return false;
+    }
     return true;
 }
 
-mlc_status mlc_rows_classify(mlc_rows *rows, const mlc_classes *classes, mlc_arena *arena,
+mlc_status mlc_rows_classify(mlc_rows *chunk, const mlc_classes *classes, mlc_arena *arena,
                              mlc_error *error) {
+    mlc_rows *rows = mlc_rows_of_targets(chunk);
     rows->classes = mlc_take_uncleared(arena, rows->data->rows, sizeof *rows->classes);
     if (!rows->classes)
         return MLC_OUT_OF_MEMORY(error, "the classes of the rows");
     for (size_t i = 0; i < rows->count; i++) {
         const size_t row = mlc_rows_at(rows, i);
         int64_t label;
-        MLC_TRY(read_label(&rows->data->y, "y", row, &label, error));
+        MLC_TRY(read_label(chunk, "y", row, &label, error));
         const size_t place = mlc_classes_place(classes, label);
         if (place == classes->count)
             return MLC_FAIL(error, MLC_ERROR_DATA,
-                            "y is %lld at row %zu, which is not among the model's %zu classes; "
+                            "y is %lld at %s, which is not among the model's %zu classes; "
                             "mlc_dataset_set_classes can declare them all before the first fit",
-                            (long long)label, row, classes->count);
+                            (long long)label, mlc_rows_place(chunk, row).text, classes->count);
         rows->classes[row] = (uint32_t)place;
     }
     return MLC_OK;
@@ -119,7 +127,7 @@ mlc_status mlc_class_weight_check(mlc_text class_weight, mlc_error *error) {
 }
 
 static mlc_status require_labels(const mlc_rows *chunk, mlc_error *error) {
-    return chunk->classes
+    return mlc_rows_of_targets(chunk)->classes
                ? MLC_OK
                : MLC_FAIL(
                      error, MLC_ERROR_OPTION,
@@ -131,7 +139,10 @@ mlc_status mlc_classes_weigh(double *totals, const mlc_rows *rows, mlc_error *er
         MLC_TRY(require_labels(chunk, error));
         for (size_t i = 0; i < chunk->count; i++) {
             const size_t row = mlc_rows_at(chunk, i);
-            totals[chunk->classes[row]] += mlc_rows_weight(chunk, row);
+            const mlc_range span = mlc_rows_span(chunk, row);
+            const double share = mlc_rows_weight(chunk, row) / (double)(span.end - span.begin);
+            for (size_t k = span.begin; k < span.end; k++)
+                totals[mlc_rows_of_targets(chunk)->classes[k]] += share;
         }
     }
     return mlc_rows_status(rows, error);
@@ -177,8 +188,13 @@ static mlc_status apply_factors(const void *context, mlc_rows *chunk, size_t thr
         return MLC_OUT_OF_MEMORY(error, "the class weights");
     for (size_t i = 0; i < chunk->count; i++) {
         const size_t row = mlc_rows_at(chunk, i);
-        weights[row] = mlc_rows_weight(chunk, row) * factors[chunk->classes[row]];
+        const mlc_range span = mlc_rows_span(chunk, row);
+        double sum = 0;
+        for (size_t k = span.begin; k < span.end; k++)
+            sum += factors[mlc_rows_of_targets(chunk)->classes[k]];
+        weights[row] = mlc_rows_weight(chunk, row) * (sum / (double)(span.end - span.begin));
     }
+    chunk->class_factors = factors;
     chunk->weights = weights;
     mlc_rows_weigh(chunk);
     return MLC_OK;

@@ -21,11 +21,11 @@ size_t mlc_classes_place(const mlc_classes *classes, int64_t label);
 /* Whether the one target of each row is a whole number. */
 bool mlc_rows_are_labelled(const mlc_rows *rows);
 
-/* Sets rows->classes, for rows in memory. */
-mlc_status mlc_rows_classify(mlc_rows *rows, const mlc_classes *classes, mlc_arena *arena,
+/* Sets `classes` in mlc_rows_of_targets(chunk), for rows in memory. */
+mlc_status mlc_rows_classify(mlc_rows *chunk, const mlc_classes *classes, mlc_arena *arena,
                              mlc_error *error);
 
-/* Adds each classified row's weight to totals[its class]. */
+/* Adds each classified row's weight to totals[its class], or shares it among those of its steps. */
 mlc_status mlc_classes_weigh(double *totals, const mlc_rows *rows, mlc_error *error);
 
 /* A class_weight option is "none", "balanced" or "label:weight,...". */

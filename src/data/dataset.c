@@ -10,7 +10,8 @@ static mlc_status finish(mlc_dataset **dataset, mlc_dataset made, const mlc_arra
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "x has %zu rows, but y has %lld", made.rows,
                             (long long)y->shape[0]);
         made.y = mlc_array_as_rows(y);
-        made.targets = mlc_array_row_shape(y).size;
+        made.target_shape = mlc_array_row_shape(y);
+        made.targets = made.target_shape.size;
     }
     mlc_dataset *self = *dataset = mlc_allocate(1, sizeof *self);
     if (!self)
@@ -117,6 +118,7 @@ mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dat
                         .rows = dataset->rows,
                         .targets = dataset->targets,
                         .shape = dataset->shape,
+                        .target_shape = dataset->target_shape,
                         .column_names = dataset->column_names,
                         .class_names = dataset->class_names,
                         .parent = dataset->parent ? dataset->parent : (mlc_dataset *)dataset};

@@ -11,8 +11,8 @@
 struct mlc_dataset {
     mlc_source x;
     mlc_array y, weights, groups, classes;
-    size_t rows, targets; /* of the arrays; `targets` is 0 without y */
-    mlc_shape shape;
+    size_t rows, targets;          /* of the arrays; `targets` is 0 without y */
+    mlc_shape shape, target_shape; /* of a row of x, and of y */
     mlc_names column_names, class_names;
 
     size_t count;  /* the rows that belong to it: */

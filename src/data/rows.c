@@ -1,6 +1,7 @@
 /* Choosing and splitting the rows of a dataset in memory. */
 #include "data/rows.h"
 
+#include "base/text.h"
 #include "data/deal.h"
 
 #include <math.h>
@@ -10,6 +11,22 @@ mlc_rows mlc_rows_all(const mlc_dataset *data) {
                       .count = data->count,
                       .index = data->index,
                       .total_weight = (double)data->count};
+}
+
+mlc_place_text mlc_rows_place(const mlc_rows *chunk, size_t target) {
+    mlc_place_text place;
+    size_t i = 0;
+    for (; chunk->steps; i++) {
+        const mlc_range span = chunk->spans[mlc_rows_at(chunk, i)];
+        if (target < span.end - span.begin)
+            break;
+        target -= span.end - span.begin;
+    }
+    mlc_format(place.text, sizeof place.text, "row %zu",
+               chunk->steps ? mlc_rows_at(chunk, i) : target);
+    if (chunk->steps)
+        mlc_append(place.text, sizeof place.text, ", step %zu", target);
+    return place;
 }
 
 void mlc_rows_weigh(mlc_rows *rows) {

@@ -16,7 +16,7 @@
 
 typedef struct mlc_stream mlc_stream;
 
-typedef struct {
+typedef struct mlc_rows {
     const mlc_dataset *data;
     size_t count;
     size_t *index; /* [count] rows of the arrays; NULL for all of them, in order */
@@ -25,7 +25,30 @@ typedef struct {
     uint32_t *classes; /* places in a model's class list; NULL unless the targets are labels */
     double total_weight;
     mlc_stream *stream; /* or NULL */
+
+    /* Targets for each step or pixel are unrolled into rows of their own, which then hold the
+     * classes. Each has the weight of the row that it came from. */
+    struct mlc_rows *steps;
+    mlc_range *spans;            /* by row of the arrays: which of `steps` are its own */
+    const double *class_factors; /* a step's share of its row's weight, by class; or NULL */
 } mlc_rows;
+
+/* The rows of a chunk that have one target each. */
+static inline mlc_rows *mlc_rows_of_targets(const mlc_rows *chunk) {
+    return chunk->steps ? chunk->steps : (mlc_rows *)chunk;
+}
+
+/* Those of them that belong to a row of the arrays. */
+static inline mlc_range mlc_rows_span(const mlc_rows *chunk, size_t row) {
+    return chunk->steps ? chunk->spans[row] : (mlc_range){row, row + 1};
+}
+
+/* Where one of them lies in y: "row 3", or "row 3, step 5". */
+typedef struct {
+    char text[56];
+} mlc_place_text;
+
+mlc_place_text mlc_rows_place(const mlc_rows *chunk, size_t target);
 
 static inline mlc_picks mlc_rows_range(const mlc_rows *rows, size_t first, size_t count) {
     return (mlc_picks){rows->index, first, count};
@@ -119,6 +142,6 @@ typedef struct {
 } mlc_preparation;
 
 /* Applies it to rows in memory now, or to each chunk of a stream from now on, after those that were
- * given before: at most three. */
+ * given before: at most five. */
 mlc_status mlc_rows_prepare(mlc_rows *rows, mlc_preparation preparation, mlc_arena *arena,
                             mlc_error *error);

@@ -1,7 +1,7 @@
 /* Passes over rows, which for a stream come from the user chunk by chunk. */
 #include "data/rows.h"
 
-enum { MOST_PREPARATIONS = 3 };
+enum { MOST_PREPARATIONS = 5 };
 
 struct mlc_stream {
     const mlc_dataset *data;
@@ -47,6 +47,7 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
                                .y = {.type = chunk->y.type},
                                .classes = self->data->classes,
                                .targets = chunk->targets,
+                               .target_shape = chunk->target_shape,
                                .shape = chunk->shape};
         /* Any address will do to say that they are sparse. */
         first->x.sparse.starts = mlc_source_is_sparse(&chunk->x) ? first : NULL;

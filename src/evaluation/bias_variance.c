@@ -144,6 +144,10 @@ static mlc_status open_train(estimate *self, const mlc_dataset *data, mlc_error 
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "bias and variance need a regressor, or a classifier of one column of "
                         "labels");
+    if (reading.unrolls)
+        return MLC_FAIL(
+            error, MLC_ERROR_STATE,
+            "bias and variance need one prediction a row, not one for each step or pixel");
     self->classes = reading.classes;
     self->is_grouped = data->groups.data;
     if (self->is_grouped || self->classes.count)

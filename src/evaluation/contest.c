@@ -251,9 +251,9 @@ static mlc_status settle_options(mlc_contest *self, const mlc_model *candidate,
     mlc_reading reading;
     MLC_TRY(mlc_targets_read(&reading, candidate, candidate->settings.criterion, rows, false,
                              &self->arena, error));
-    self->classes = reading.classes;
+    self->classes = reading.unrolls ? (mlc_classes){0} : reading.classes;
     if (options->stratify == MLC_IF_SUITED)
-        options->stratify = reading.classes.count ? MLC_ALWAYS : MLC_NEVER;
+        options->stratify = self->classes.count ? MLC_ALWAYS : MLC_NEVER;
     if (options->metric_type)
         return MLC_OK;
     const char *name;

@@ -147,6 +147,11 @@ static mlc_status predict(predicting self, const mlc_array *output, mlc_error *e
     if (self.dataset->count != study->row_count || digest_rows(self.dataset) != study->row_digest)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "these are not the %zu rows that were cross-validated", study->row_count);
+    for (size_t fold = 0; fold < study->folds; fold++)
+        if (mlc_graph_last(&study->models[fold]->learner->graph)->grid.rank)
+            return MLC_FAIL(error, MLC_ERROR_STATE,
+                            "out-of-fold predictions need one prediction a row, not one for each "
+                            "step or pixel; predict with each fold's model");
     self.columns = columns_of(&self, study->models[0], study->classes.count);
     MLC_TRY(
         mlc_array_expect(&self.output, output, "output", study->row_count, self.columns, error));

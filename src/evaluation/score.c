@@ -1,6 +1,9 @@
 /* Scoring a model: predicting what a metric needs. */
 #include "evaluation/metric.h"
 #include "models/targets.h"
+#include "models/unroll.h"
+
+#include <string.h>
 
 static const char *default_for(const mlc_loss *loss, bool is_autoencoder) {
     return is_autoencoder || loss->meaning == MLC_CLUSTERS ? "loss"
@@ -45,28 +48,45 @@ static bool takes_probabilities(mlc_need need, const mlc_learner *learner) {
             learner->classes.count > 2);
 }
 
+/* Moves the predictions for real steps together, and returns how many those are. */
+static size_t drop_padding(double *values, const mlc_rows *rows, size_t positions, size_t columns) {
+    size_t count = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        const mlc_range span = rows->spans[mlc_rows_at(rows, i)];
+        memmove(values + count * columns, values + i * positions * columns,
+                (span.end - span.begin) * columns * sizeof *values);
+        count += span.end - span.begin;
+    }
+    return count;
+}
+
+/* *output gets a row for each of mlc_rows_of_targets(rows). */
 static mlc_status predict(mlc_array *output, mlc_need need, const mlc_model *model,
-                          const mlc_dataset *data, mlc_arena *arena, mlc_error *error) {
+                          const mlc_rows *rows, mlc_arena *arena, mlc_error *error) {
+    const mlc_dataset *data = rows->data;
+    const size_t positions = data->targets / mlc_rows_of_targets(rows)->data->targets;
     const size_t classes = model->learner->classes.count;
     const bool by_probabilities = takes_probabilities(need, model->learner);
     const bool by_labels = classes && (need == MLC_NEEDS_VALUES || need == MLC_NEEDS_LABELS);
     const size_t columns = by_labels                     ? 1
                            : by_probabilities && classes ? classes
                                                          : (size_t)mlc_model_outputs(model);
-    double *values = mlc_take(arena, data->count, columns * sizeof *values);
+    double *values = mlc_take(arena, data->count, positions * columns * sizeof *values);
     if (!values)
         return MLC_OUT_OF_MEMORY(error, "the predictions");
-    *output = mlc_array_of(values, by_labels ? MLC_I64 : MLC_F64, 2,
-                           (int64_t[]){(int64_t)data->count, (int64_t)columns});
-    if (by_probabilities)
-        return mlc_model_predict_proba(model, data, output, error);
-    if (need != MLC_NEEDS_SCORES)
-        return mlc_model_predict(model, data, output, error);
-    MLC_TRY(mlc_model_predict_scores(model, data, output, error));
-    if (classes == 2 && columns == 2) {
-        for (size_t i = 0; i < data->count; i++)
+    const mlc_type type = by_labels ? MLC_I64 : MLC_F64;
+    *output = mlc_array_of(values, type, 2,
+                           (int64_t[]){(int64_t)data->count, (int64_t)(positions * columns)});
+    const bool by_scores = need == MLC_NEEDS_SCORES && !by_probabilities;
+    MLC_TRY((by_probabilities ? mlc_model_predict_proba
+             : by_scores      ? mlc_model_predict_scores
+                              : mlc_model_predict)(model, data, output, error));
+    const size_t count = rows->steps ? drop_padding(values, rows, positions, columns) : data->count;
+    *output = mlc_array_of(values, type, 2, (int64_t[]){(int64_t)count, (int64_t)columns});
+    if (by_scores && classes == 2 && columns == 2) {
+        for (size_t i = 0; i < count; i++)
             values[i] = values[2 * i + 1] - values[2 * i];
-        *output = mlc_vector_f64(values, (int64_t)data->count);
+        *output = mlc_vector_f64(values, (int64_t)count);
     }
     return MLC_OK;
 }
@@ -87,10 +107,20 @@ static mlc_status predict_and_compare(double *score, const mlc_scorer *scorer,
     const mlc_classes known = model->learner->classes;
     const mlc_array classes = mlc_vector_i64(known.labels, (int64_t)known.count);
     const mlc_need need = scorer->type->need;
+    const mlc_array *listed = known.count && need != MLC_NEEDS_VALUES ? &classes : NULL;
+    mlc_rows rows = mlc_rows_all(data);
+    if (mlc_learner_unrolls(model->learner)) {
+        MLC_TRY(mlc_learner_check_shape(model->learner, &rows, error));
+        MLC_TRY(mlc_rows_select(&rows, data, arena, error));
+        MLC_TRY(mlc_rows_unroll(&rows, model->learner, arena, error));
+    }
     mlc_array predicted;
-    MLC_TRY(predict(&predicted, need, model, data, arena, error));
-    return mlc_scorer_compare(score, scorer, data, &predicted,
-                              known.count && need != MLC_NEEDS_VALUES ? &classes : NULL, error);
+    MLC_TRY(predict(&predicted, need, model, &rows, arena, error));
+    if (!rows.steps)
+        return mlc_scorer_compare(score, scorer, data, &predicted, listed, error);
+    return mlc_error_at(
+        mlc_scorer_compare(score, scorer, rows.steps->data, &predicted, listed, error), error,
+        "with each real step as a row");
 }
 
 mlc_status mlc_scorer_score(double *score, const mlc_scorer *scorer, const mlc_model *model,

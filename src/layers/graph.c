@@ -239,6 +239,16 @@ mlc_status mlc_graph_check_length(const mlc_graph *graph, size_t steps, size_t *
     return MLC_OK;
 }
 
+/* Each layer's first input is the one before it. */
+size_t mlc_graph_length(const mlc_graph *graph, size_t steps) {
+    for (size_t place = 1; steps && place < graph->count; place++) {
+        const mlc_layer *layer = &graph->layers[place];
+        if (layer->grid.rank == MLC_SEQUENCES && layer->type->length)
+            steps = layer->type->length(layer, steps);
+    }
+    return steps;
+}
+
 mlc_graph mlc_graph_copy(const mlc_graph *graph, mlc_arena *arena) {
     mlc_graph copy = *graph;
     copy.layers = mlc_take_copy(arena, graph->layers, graph->count, sizeof *graph->layers);

@@ -67,5 +67,8 @@ void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed);
 mlc_status mlc_graph_check_length(const mlc_graph *graph, size_t steps, size_t *room,
                                   mlc_error *error);
 
+/* The steps that the last layer makes of a sequence of `steps`; 0 if those are too few. */
+size_t mlc_graph_length(const mlc_graph *graph, size_t steps);
+
 /* Check arena->failed afterwards. */
 mlc_graph mlc_graph_copy(const mlc_graph *graph, mlc_arena *arena);

@@ -103,7 +103,7 @@ static mlc_status visit_chunks(pass *job, mlc_error *error) {
     const mlc_rows *rows = job->course->rows;
     const size_t parts = job->course->teaching.parts;
     for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk); job->rows_before += chunk->count) {
-        job->chunk = chunk;
+        job->chunk = job->course->which == MLC_Y ? mlc_rows_of_targets(chunk) : chunk;
         mlc_parallel(parts, visit_part, job);
         for (size_t part = 0; part < parts; part++)
             if (job->faults[part] != SIZE_MAX)

@@ -1,6 +1,8 @@
 /* Preparing a fit. */
 #include "models/attempt.h"
 
+#include "models/unroll.h"
+
 /* Transforms freeze after the first partial fit, so it must show them something. */
 enum { FEWEST_ROWS_TO_LEARN_FROM = 10 };
 
@@ -60,14 +62,15 @@ static mlc_status check_inputs(mlc_attempt *self, mlc_error *error) {
                                              mlc_model_threads(self->model), &self->arena, error);
 }
 
-static mlc_status hold_out(mlc_attempt *self, const mlc_classes *classes, mlc_error *error) {
+static mlc_status hold_out(mlc_attempt *self, const mlc_reading *reading, mlc_error *error) {
     const mlc_training *training = self->fit.training;
     if (self->rows.stream)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "validation_fraction cannot split a stream; give a validation dataset");
-    return mlc_rows_hold_out(
-        &self->rows, &self->validation, training->validation_fraction, classes->count > 0,
-        mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0), &self->arena, error);
+    return mlc_rows_hold_out(&self->rows, &self->validation, training->validation_fraction,
+                             reading->classes.count && !reading->unrolls,
+                             mlc_random_stream((uint64_t)training->seed, MLC_FOR_SPLIT, 0),
+                             &self->arena, error);
 }
 
 static mlc_status learn_transforms(mlc_attempt *self, mlc_error *error) {
@@ -136,7 +139,8 @@ mlc_status mlc_attempt_take_targets(mlc_attempt *attempt, mlc_reading reading, m
         MLC_TRY(mlc_learner_check_lengths(learner, &attempt->rows, error));
     }
     if (!learner->has_seen_targets) {
-        MLC_TRY(mlc_targets_bind(learner, model, reading, error));
+        MLC_TRY(mlc_unrolling_hint(mlc_targets_bind(learner, model, reading, error),
+                                   &learner->graph, attempt->rows.data, error));
         MLC_TRY(mlc_attempt_take_column_names(attempt, error));
         MLC_TRY(take_class_names(learner, attempt->rows.data->class_names, error));
     }
@@ -156,7 +160,7 @@ mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
     MLC_TRY(choose_learner(attempt, &reading, error));
     MLC_TRY(check_inputs(attempt, error));
     if (training->validation_fraction > 0 && !attempt->fit.is_partial)
-        MLC_TRY(hold_out(attempt, &reading.classes, error));
+        MLC_TRY(hold_out(attempt, &reading, error));
     MLC_TRY(learn_transforms(attempt, error));
     MLC_TRY(mlc_attempt_take_targets(attempt, reading, error));
     if (validation || attempt->validation.count)

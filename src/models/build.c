@@ -35,6 +35,22 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
     return mlc_pipeline_plan(&self->inputs, input.size, &self->arena, error);
 }
 
+mlc_status mlc_model_sketch(const mlc_learner **sketch, const mlc_model *model, mlc_shape input,
+                            mlc_arena *arena, mlc_error *error) {
+    *sketch = NULL;
+    const mlc_outlook outlook = mlc_outlook_of(model->layers, model->layer_count, input);
+    if (!outlook.rank)
+        return MLC_OK;
+    mlc_learner *self = mlc_take(arena, 1, sizeof *self);
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the layers");
+    self->shape = input;
+    self->outlook = outlook;
+    *sketch = self;
+    return mlc_graph_plan(&self->graph, model->layers, model->layer_count, input, 2, MLC_FLOAT32,
+                          arena, error);
+}
+
 mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                  mlc_error *error) {
     const size_t width = learner->inputs.width;
@@ -42,10 +58,16 @@ mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, s
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the transforms learn their width from rows; use mlc_model_build_for");
     const mlc_shape input = width == learner->shape.size ? learner->shape : mlc_flat_shape(width);
+    if (learner->is_autoencoder) {
+        const mlc_learner *sketch;
+        MLC_TRY(mlc_model_sketch(&sketch, model, input, &learner->arena, error));
+        outputs = sketch && mlc_graph_last(&sketch->graph)->grid.rank
+                      ? sketch->graph.layers[1].shape.size
+                      : input.size;
+    }
     return model->kind->takes_layers
-               ? mlc_graph_plan(&learner->graph, model->layers, model->layer_count, input,
-                                learner->is_autoencoder ? width : outputs, learner->precision,
-                                &learner->arena, error)
+               ? mlc_graph_plan(&learner->graph, model->layers, model->layer_count, input, outputs,
+                                learner->precision, &learner->arena, error)
                : plan_single_layer(learner, model, input, outputs, error);
 }
 

@@ -17,20 +17,26 @@ static json_t *list_of(mlc_names names) {
     return list;
 }
 
+static json_t *extents_of(mlc_shape shape) {
+    json_t *list = json_array();
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        mlc_json_append(&list, json_integer((json_int_t)shape.extent[axis]));
+    return list;
+}
+
 static json_t *describe_learner(const mlc_learner *learner) {
-    json_t *shape = json_array(), *classes = json_array();
-    for (size_t axis = 0; axis < learner->shape.rank; axis++)
-        mlc_json_append(&shape, json_integer((json_int_t)learner->shape.extent[axis]));
+    json_t *classes = json_array();
     for (size_t i = 0; i < learner->classes.count; i++)
         mlc_json_append(&classes, json_integer(learner->classes.labels[i]));
     const mlc_loss *loss = learner->criterion.loss;
     const char *predicts = learner->classes.count            ? "labels"
                            : loss->meaning == MLC_QUANTITIES ? "quantities"
                                                              : "answers";
-    return json_pack("{so ss ss sI ss so so so}", "shape", shape, "precision",
-                     learner->precision == MLC_FLOAT32 ? "float32" : "float64", "loss",
+    return json_pack("{so ss ss sI so ss so so so}", "shape", extents_of(learner->shape),
+                     "precision", learner->precision == MLC_FLOAT32 ? "float32" : "float64", "loss",
                      loss->component.name, "outputs",
-                     (json_int_t)mlc_graph_outputs(&learner->graph), "predicts", predicts,
+                     (json_int_t)mlc_graph_outputs(&learner->graph), "output_grid",
+                     extents_of(mlc_graph_last(&learner->graph)->grid), "predicts", predicts,
                      "classes", classes, "class_names", list_of(learner->class_names),
                      "column_names", list_of(learner->column_names));
 }

@@ -13,6 +13,10 @@ static mlc_status require_regressor(const mlc_model *model, mlc_error *error) {
     if (model->learner->criterion.loss->meaning != MLC_QUANTITIES || model->learner->is_autoencoder)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "intervals are for a model that predicts the quantities in y");
+    if (mlc_learner_unrolls(model->learner))
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "intervals need one prediction a row, not one for each step or pixel; "
+                        "loss=quantile can bound those");
     return MLC_OK;
 }
 

@@ -101,6 +101,11 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
 mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                     mlc_error *error);
 
+/* A learner before its targets and transforms are known: only its shape, outlook and grids hold.
+ * *sketch is NULL if rows of this shape have none. */
+mlc_status mlc_model_sketch(const mlc_learner **sketch, const mlc_model *model, mlc_shape input,
+                            mlc_arena *arena, mlc_error *error);
+
 /* The start of the second step: the layers' shapes, without room for their tensors. */
 mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                  mlc_error *error);

@@ -6,6 +6,7 @@
 #include "models/targets.h"
 
 #include <math.h>
+#include <string.h>
 
 /* An engine's outputs are turned in pieces of about this many, for the first-level cache. */
 enum { PIECE_SIZE = 2048 };
@@ -22,7 +23,8 @@ mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learn
     mlc_engine *engine;
     MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_PREDICT, workspace->load, threads, error));
     workspace->piece_rows =
-        mlc_min(engine->block, mlc_round_up(1 + PIECE_SIZE / mlc_graph_outputs(graph), MLC_PAD));
+        mlc_min(engine->block * mlc_graph_last(graph)->grid.size,
+                mlc_round_up(1 + PIECE_SIZE / mlc_graph_outputs(graph), MLC_PAD));
     const size_t trays =
         learner->criterion.loss->meaning == MLC_QUANTITIES ? 0 : engine->lane_count;
     workspace->trays = mlc_take(&engine->arena, trays, sizeof *workspace->trays);
@@ -36,18 +38,57 @@ mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learn
     return MLC_OK;
 }
 
-static void serve_in_pieces(const mlc_prediction *self, const mlc_runner *runner, size_t part) {
+/* Writes what was wished for some lines of the output, to rows from `first` on. */
+static void serve(const mlc_prediction *self, const mlc_runner *runner, size_t part,
+                  mlc_range lines, size_t first) {
     const mlc_graph *graph = runner->graph;
-    const mlc_block outputs = mlc_runner_output(runner)->value;
-    const mlc_tray tray = self->workspace->trays[part];
-    const size_t step = self->workspace->piece_rows;
-    for (size_t i = 0; i < runner->pass.rows; i += step) {
-        const size_t count = mlc_min(step, runner->pass.rows - i);
-        mlc_loops_for(graph->precision)
-            ->transpose(tray.scores, mlc_block_from(outputs, i, graph->precision), count,
-                        mlc_graph_outputs(graph));
-        mlc_tray_serve(tray, self, runner->pass.first_row + i, count);
+    const mlc_block outputs =
+        mlc_block_from(mlc_runner_output(runner)->value, lines.begin, graph->precision);
+    const size_t count = lines.end - lines.begin, step = self->workspace->piece_rows;
+    if (self->wish == MLC_VALUES)
+        mlc_pipeline_write(mlc_learner_output_scaling(self->learner), MLC_INVERT, &self->output,
+                           first, count, outputs, graph->precision, runner->scratch);
+    else if (self->wish == MLC_SCORES)
+        mlc_array_write(&self->output, first, count, outputs, graph->precision);
+    else
+        for (size_t i = 0; i < count; i += step) {
+            const mlc_tray tray = self->workspace->trays[part];
+            mlc_loops_for(graph->precision)
+                ->transpose(tray.scores, mlc_block_from(outputs, i, graph->precision),
+                            mlc_min(step, count - i), mlc_graph_outputs(graph));
+            mlc_tray_serve(tray, self, first + i, mlc_min(step, count - i));
+        }
+}
+
+/* Columns [first, end) of a row. */
+static void clear(const mlc_array *output, size_t row, size_t first, size_t end) {
+    const size_t run = output->rank == 2 && output->strides[1] == 1 ? end - first : 1;
+    for (size_t j = first; j < end; j += run)
+        memset(mlc_array_address(output, row, j), 0, run * mlc_type_size((mlc_type)output->type));
+}
+
+/* Each run of steps that lie evenly in the user's array is served as if it were an array of rows.
+ */
+static void serve_steps(const mlc_prediction *self, const mlc_runner *runner, size_t part,
+                        size_t i) {
+    const mlc_array *output = &self->output;
+    const mlc_range lines = mlc_lines_of(mlc_runner_output(runner), (mlc_range){i, i + 1});
+    const size_t row = runner->pass.first_row + i, count = lines.end - lines.begin;
+    const size_t size = mlc_array_row_size(output);
+    const size_t width = size / mlc_graph_last(runner->graph)->grid.size;
+    const size_t run = (size_t)output->shape[output->rank - 1] / width;
+    const int64_t stride = output->strides[output->rank - 1];
+    mlc_prediction piece = {self->learner, .workspace = self->workspace, .wish = self->wish};
+    for (size_t k = 0; k < count; k += run) {
+        piece.output = (mlc_array){mlc_array_address(output, row, k * width),
+                                   output->type,
+                                   2,
+                                   {(int64_t)run, (int64_t)width},
+                                   {(int64_t)width * stride, stride}};
+        serve(&piece, runner, part,
+              (mlc_range){lines.begin + k, lines.begin + mlc_min(k + run, count)}, 0);
     }
+    clear(output, row, count * width, size);
 }
 
 static void visit(void *context, mlc_lane *lane, size_t part) {
@@ -59,15 +100,14 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
         mlc_prediction_doubt(self, mlc_runner_find_nonfinite(runner, runner->graph->grid.rank > 0));
 
     const size_t first = runner->pass.first_row, count = runner->pass.rows;
-    const mlc_block outputs =
-        self->wish == MLC_LOSSES ? (mlc_block){lane->losses, 1} : mlc_runner_output(runner)->value;
-    if (self->wish == MLC_VALUES)
-        mlc_pipeline_write(mlc_learner_output_scaling(learner), MLC_INVERT, &self->output, first,
-                           count, outputs, learner->precision, runner->scratch);
-    else if (self->wish == MLC_SCORES || self->wish == MLC_LOSSES)
-        mlc_array_write(&self->output, first, count, outputs, learner->precision);
+    if (self->wish == MLC_LOSSES)
+        mlc_array_write(&self->output, first, count, (mlc_block){lane->losses, 1},
+                        learner->precision);
+    else if (!mlc_runner_output(runner)->starts)
+        serve(self, runner, part, (mlc_range){0, count}, first);
     else
-        serve_in_pieces(self, runner, part);
+        for (size_t i = 0; i < count; i++)
+            serve_steps(self, runner, part, i);
 }
 
 /* For a head that finds the classes without writing its outputs. */
@@ -166,9 +206,14 @@ static mlc_status expect_output(mlc_prediction *self, const mlc_array *output, m
     const size_t columns = wish == MLC_LABELS || wish == MLC_LOSSES ? 1
                            : wish == MLC_PROBABILITIES              ? mlc_max(outputs, 2)
                                                                     : outputs;
+    const size_t positions =
+        wish == MLC_LOSSES ? 1 : mlc_graph_last(&self->learner->graph)->grid.size;
     MLC_TRY(
         (wish == MLC_LABELS || wish == MLC_ANSWERS ? mlc_array_expect : mlc_array_expect_floats)(
-            &self->output, output, "output", self->rows->count, columns, error));
+            &self->output, output, "output", self->rows->count, positions * columns, error));
+    if (positions > 1 && (size_t)self->output.shape[self->output.rank - 1] % columns)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the last axis of output must have length %zu",
+                        columns);
     const mlc_classes *classes = &self->learner->classes;
     const mlc_type type = (mlc_type)output->type;
     /* Labels ascend, so if the type holds the last, only the first is in doubt. */

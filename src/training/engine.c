@@ -4,6 +4,7 @@
 #include "base/pool.h"
 
 #include <math.h>
+#include <string.h>
 
 /* What reading one input and measuring one output cost, in multiplications of a matrix product. */
 enum { READING_COST = 32, MEASURING_COST = 256 };
@@ -120,54 +121,128 @@ static void forward(stage *at, size_t first, size_t count) {
     mlc_runner_forward(runner);
 }
 
-static void measure_part(void *context, size_t part, size_t parts) {
-    const stage *at = context;
+/* Gives these rows their weights, and `job` their classes or targets. */
+static void aim_rows(mlc_measurement *job, const stage *at, mlc_range range) {
     const mlc_lane *lane = at->lane;
     const mlc_learner *learner = at->work->engine->learner;
     const mlc_rows *rows = at->work->batch.rows;
     const mlc_precision precision = learner->graph.precision;
-    const mlc_range range = mlc_cut(lane->runner.pass.rows, MLC_PAD, part, parts);
     const mlc_picks picks = picks_of(at, range);
-    const mlc_node *output = mlc_runner_output(&lane->runner);
-    mlc_measurement job = {
-        .rows = picks.count,
-        .columns = mlc_graph_outputs(&learner->graph),
-        .outputs = mlc_block_from(output->value, range.begin, precision),
-        .weights = (char *)lane->weights + range.begin * mlc_real_size(precision),
-        .scratch = scratch_of(at, part),
-    };
-    if (lane->losses)
-        job.losses = (char *)lane->losses + range.begin * mlc_real_size(precision);
-    if (output->gradient.data)
-        job.gradient = mlc_block_from(output->gradient, range.begin, precision);
     for (size_t i = 0; i < picks.count; i++)
         mlc_real_set(lane->weights, range.begin + i, precision,
                      at->work->scale * mlc_rows_weight(rows, mlc_pick(picks, i)));
     if (rows->classes) {
-        job.classes = lane->classes + range.begin;
+        job->classes = lane->classes + range.begin;
         for (size_t i = 0; i < picks.count; i++)
             lane->classes[range.begin + i] = rows->classes[mlc_pick(picks, i)];
     } else if (learner->is_autoencoder) {
-        job.targets = mlc_block_from(lane->runner.pass.nodes[0].value, range.begin, precision);
+        job->targets = mlc_block_from(lane->runner.pass.nodes[0].value, range.begin, precision);
     } else if (mlc_learner_takes_targets(learner)) {
         const mlc_source y = mlc_rows_source(rows, MLC_Y);
-        job.targets = mlc_block_from(lane->targets, range.begin, precision);
-        mlc_pipeline_read(&learner->targets, MLC_APPLY, job.targets, &y, picks, precision,
-                          job.scratch);
+        job->targets = mlc_block_from(lane->targets, range.begin, precision);
+        mlc_pipeline_read(&learner->targets, MLC_APPLY, job->targets, &y, picks, precision,
+                          job->scratch);
     }
+}
+
+/* The lines of a row share its weight: equally, or by the factors of their classes. */
+static void share_weight(const stage *at, size_t row, mlc_range lines) {
+    const mlc_lane *lane = at->lane;
+    const mlc_rows *rows = at->work->batch.rows;
+    const double *factors = rows->class_factors;
+    double sum = 0;
+    for (size_t k = lines.begin; k < lines.end; k++)
+        sum += factors ? factors[lane->classes[k]] : 1;
+    const double unit = at->work->scale * mlc_rows_weight(rows, row) / sum;
+    for (size_t k = lines.begin; k < lines.end; k++)
+        mlc_real_set(lane->weights, k, lane->runner.graph->precision,
+                     factors ? unit * factors[lane->classes[k]] : unit);
+}
+
+/* As aim_rows, for each step or pixel of these rows. */
+static void aim_steps(mlc_measurement *job, const stage *at, mlc_range range) {
+    const mlc_lane *lane = at->lane;
+    const mlc_learner *learner = at->work->engine->learner;
+    const mlc_rows *rows = at->work->batch.rows, *steps = rows->steps;
+    const mlc_precision precision = learner->graph.precision;
+    const mlc_lines form = mlc_runner_lines(&lane->runner, learner->graph.count - 1);
+    const size_t first = mlc_lines_of(form.node, range).begin;
+    if (steps && steps->classes)
+        job->classes = lane->classes + first;
+    else
+        job->targets = mlc_block_from(lane->targets, first, precision);
+    if (!steps) /* an autoencoder */
+        mlc_lines_unfold(lane->targets, lane->runner.pass.nodes[0].value, form, range);
+    for (size_t i = range.begin; i < range.end; i++) {
+        const size_t row = mlc_pick(picks_of(at, range), i - range.begin);
+        const mlc_range lines = mlc_lines_of(form.node, (mlc_range){i, i + 1});
+        const mlc_picks own = {NULL, mlc_rows_span(rows, row).begin, lines.end - lines.begin};
+        if (steps && steps->classes) {
+            memcpy(lane->classes + lines.begin, steps->classes + own.first,
+                   own.count * sizeof *lane->classes);
+        } else if (steps) {
+            const mlc_source y = mlc_rows_source(steps, MLC_Y);
+            mlc_pipeline_read(&learner->targets, MLC_APPLY,
+                              mlc_block_from(lane->targets, lines.begin, precision), &y, own,
+                              precision, job->scratch);
+        }
+        share_weight(at, row, lines);
+    }
+}
+
+static void measure_part(void *context, size_t part, size_t parts) {
+    const stage *at = context;
+    const mlc_lane *lane = at->lane;
+    const mlc_learner *learner = at->work->engine->learner;
+    const mlc_precision precision = learner->graph.precision;
+    const mlc_node *output = mlc_runner_output(&lane->runner);
+    const mlc_range rows =
+        mlc_cut(lane->runner.pass.rows, output->starts ? 1 : MLC_PAD, part, parts);
+    const mlc_range lines = mlc_lines_of(output, rows);
+    mlc_measurement job = {
+        .rows = lines.end - lines.begin,
+        .columns = mlc_graph_outputs(&learner->graph),
+        .outputs = mlc_block_from(output->value, lines.begin, precision),
+        .weights = (char *)lane->weights + lines.begin * mlc_real_size(precision),
+        .scratch = scratch_of(at, part),
+    };
+    if (lane->losses)
+        job.losses = (char *)lane->losses + lines.begin * mlc_real_size(precision);
+    if (output->gradient.data)
+        job.gradient = mlc_block_from(output->gradient, lines.begin, precision);
+    if (mlc_learner_unrolls(learner))
+        aim_steps(&job, at, rows);
+    else
+        aim_rows(&job, at, rows);
     at->losses[part] = mlc_catalog_for(precision)->measure(&learner->criterion, &job);
+}
+
+/* From the losses of lines to the mean of each row's, in place. */
+static void average_losses(const mlc_lane *lane) {
+    const mlc_precision precision = lane->runner.graph->precision;
+    const size_t *starts = mlc_runner_output(&lane->runner)->starts;
+    for (size_t i = 0; i < lane->runner.pass.rows; i++) {
+        double sum = 0;
+        for (size_t k = starts[i]; k < starts[i + 1]; k++)
+            sum += mlc_real_get(lane->losses, k, precision);
+        mlc_real_set(lane->losses, i, precision, sum / (double)(starts[i + 1] - starts[i]));
+    }
 }
 
 /* Adds the block's loss to the lane's, and in training sets the gradient of the outputs. */
 static void measure(stage at) {
     const mlc_runner *runner = &at.lane->runner;
-    const size_t parts = mlc_threads_for(MEASURING_COST * mlc_graph_outputs(runner->graph),
-                                         runner->pass.rows, runner->threads);
+    const size_t lines =
+        mlc_lines_of(mlc_runner_output(runner), (mlc_range){0, runner->pass.rows}).end;
+    const size_t parts =
+        mlc_threads_for(MEASURING_COST * mlc_graph_outputs(runner->graph), lines, runner->threads);
     double losses[MLC_MAX_THREADS];
     at.losses = losses;
     mlc_parallel(parts, measure_part, &at);
     for (size_t part = 0; part < parts; part++)
         at.lane->loss += losses[part];
+    if (at.work->visit && mlc_learner_unrolls(at.work->engine->learner))
+        average_losses(at.lane);
 }
 
 static void run_lane(void *context, size_t part, size_t parts) {

@@ -20,7 +20,7 @@ typedef enum {
 typedef struct {
     _Alignas(MLC_CACHE_LINE) mlc_runner runner;
     mlc_block targets;
-    void *weights, *losses; /* real[block]; the second only to predict */
+    void *weights, *losses; /* a real for each line of the output; the second only to predict */
     uint32_t *classes;
     void *gradient; /* real[graph.trained], to train */
     double loss;

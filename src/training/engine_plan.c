@@ -92,13 +92,14 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
     if (duty == MLC_TO_SERVE_A_LOOP)
         return;
     lane->runner.logits = mlc_learner_ends_in_link(learner);
-    lane->targets = (mlc_block){mlc_take(arena, engine->block, outputs * size), outputs};
-    lane->weights = mlc_take(arena, engine->block, size);
-    lane->classes = mlc_take(arena, engine->block, sizeof *lane->classes);
+    const size_t lines = mlc_product(engine->block, mlc_graph_last(graph)->grid.size);
+    lane->targets = (mlc_block){mlc_take_uncleared(arena, lines, outputs * size), outputs};
+    lane->weights = mlc_take(arena, lines, size);
+    lane->classes = mlc_take(arena, lines, sizeof *lane->classes);
     if (duty == MLC_TO_TRAIN)
         lane->gradient = mlc_take(arena, graph->trained, size);
     else
-        lane->losses = mlc_take(arena, engine->block, size);
+        lane->losses = mlc_take(arena, lines, size);
 }
 
 mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,

@@ -76,6 +76,11 @@ static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {
     return !learner->is_autoencoder && learner->criterion.loss->meaning != MLC_CLUSTERS;
 }
 
+/* Whether it has a target and a prediction for each step or pixel of its last layer. */
+static inline bool mlc_learner_unrolls(const mlc_learner *learner) {
+    return mlc_graph_last(&learner->graph)->grid.rank;
+}
+
 /* Checks that the rows have as many values as the learner takes, and no other names for them. */
 mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
                                    mlc_error *error);
