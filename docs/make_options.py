@@ -19,6 +19,7 @@ TITLES = {
     "activations": "Activations",
     "losses": "Losses",
     "datasets": "Datasets",
+    "inspection": "Looking inside",
     "metrics": "Metrics",
     "selection": "Model selection",
 }

@@ -7,6 +7,7 @@
 #include <mlcore/error.h>
 #include <mlcore/file.h>
 #include <mlcore/idx.h>
+#include <mlcore/inspect.h>
 #include <mlcore/library.h>
 #include <mlcore/libsvm.h>
 #include <mlcore/metrics.h>

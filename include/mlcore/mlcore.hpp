@@ -401,14 +401,40 @@ class Model : public detail::Handle<mlc_model, mlc_model_free> {
         mlc_array layout{}; /* for an unknown name, which mlc_model_get_tensor explains */
         if (found != names.end())
             call(mlc_model_tensor_info, get(), found - names.begin(), nullptr, &layout);
-        Tensor<T> copy{{layout.shape, layout.shape + layout.rank},
-                       std::vector<T>(static_cast<size_t>(layout.shape[0] * layout.strides[0]))};
-        layout = mlc_array_of(copy.values.data(), detail::type_of<T>(), layout.rank, layout.shape);
+        Tensor<T> copy = room_for<T>(layout);
         call(mlc_model_get_tensor, get(), name.c_str(), &layout);
         return copy;
     }
     Model &set_tensor(const std::string &name, const View &values) {
         return change(mlc_model_set_tensor, name.c_str(), values.get());
+    }
+
+    std::string summary_json() const {
+        return detail::json(mlc_model_summary_json, get());
+    }
+    template <class T = double>
+    Tensor<T> activations(const std::string &layer, const Dataset &rows) const {
+        mlc_array layout{};
+        call(mlc_model_layer_info, get(), layer.c_str(), rows.get(), &layout);
+        Tensor<T> result = room_for<T>(layout);
+        call(mlc_model_activations, get(), layer.c_str(), rows.get(), &layout);
+        return result;
+    }
+    /* In these two, an empty `layer` stands for the scores. */
+    template <class T = double>
+    std::vector<T> input_gradient(const std::string &layer, int64_t unit, const Dataset &rows) const {
+        std::vector<T> values(static_cast<size_t>(rows.rows() * rows.columns()));
+        call(mlc_model_input_gradient, get(), layer.empty() ? nullptr : layer.c_str(), unit,
+             rows.get(), view(values.data(), rows.rows(), rows.columns()).get());
+        return values;
+    }
+    /* Returns the score. */
+    double maximize(const std::string &layer, int64_t unit, const Dataset &examples,
+                    const std::string &options, const Output &x) const {
+        double value = 0;
+        call(mlc_model_maximize, get(), layer.empty() ? nullptr : layer.c_str(), unit,
+             examples.get(), options.c_str(), x.get(), &value);
+        return value;
     }
 
     mlc_stop stop() const {
@@ -461,6 +487,13 @@ class Model : public detail::Handle<mlc_model, mlc_model_free> {
     template <class Verb, class... Arguments> Model &change(Verb verb, Arguments... arguments) {
         call(verb, get(), arguments...);
         return *this;
+    }
+    /* Points `layout` at the result. */
+    template <class T> static Tensor<T> room_for(mlc_array &layout) {
+        Tensor<T> room{{layout.shape, layout.shape + layout.rank},
+                       std::vector<T>(static_cast<size_t>(layout.shape[0] * layout.strides[0]))};
+        layout = mlc_array_of(room.values.data(), detail::type_of<T>(), layout.rank, layout.shape);
+        return room;
     }
     template <class T, class Verb>
     std::vector<T> table(Verb verb, const Dataset &rows, int64_t columns) const {

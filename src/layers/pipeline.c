@@ -236,20 +236,20 @@ static mlc_table pull_back_chunk(mlc_route route, mlc_table gradient, const mlc_
 }
 
 void mlc_pipeline_pull_back(const mlc_pipeline *pipeline, const mlc_array *array,
-                            const mlc_source *inputs, size_t count, mlc_block gradient,
+                            const mlc_source *inputs, mlc_picks picks, mlc_block gradient,
                             mlc_precision precision, void *scratch) {
     if (!pipeline->count) {
-        mlc_array_write(array, 0, count, gradient, precision);
+        mlc_array_write(array, picks.first, picks.count, gradient, precision);
         return;
     }
     const mlc_route route = mlc_route_through(pipeline, pipeline->count);
     double *spare = (double *)scratch + 2 * route.size;
-    for (size_t i = 0; i < count; i += route.rows) {
-        const mlc_picks picks = {NULL, i, mlc_min(route.rows, count - i)};
-        mlc_table table = {{spare, pipeline->width}, picks.count, pipeline->width};
+    for (size_t i = 0; i < picks.count; i += route.rows) {
+        const mlc_picks some = {picks.index, picks.first + i, mlc_min(route.rows, picks.count - i)};
+        mlc_table table = {{spare, pipeline->width}, some.count, pipeline->width};
         mlc_block_convert(table.values, MLC_FLOAT64, mlc_block_from(gradient, i, precision),
                           precision, table.rows, table.columns);
-        table = pull_back_chunk(route, table, inputs, picks, scratch, spare);
-        mlc_array_write(array, i, table.rows, table.values, MLC_FLOAT64);
+        table = pull_back_chunk(route, table, inputs, some, scratch, spare);
+        mlc_array_write(array, some.first, table.rows, table.values, MLC_FLOAT64);
     }
 }

@@ -88,8 +88,8 @@ void mlc_pipeline_write(const mlc_pipeline *pipeline, mlc_direction direction,
                         const mlc_array *array, size_t first, size_t count, mlc_block source,
                         mlc_precision precision, void *scratch);
 
-/* Writes the gradient of the first `count` rows of `inputs` into an array of floats, from that of
- * what came out for them. It needs twice the usual scratch. */
+/* Writes the gradient of some rows of `inputs` into an array of floats, at row picks.first, from
+ * that of what came out for them. It needs twice the usual scratch. */
 void mlc_pipeline_pull_back(const mlc_pipeline *pipeline, const mlc_array *array,
-                            const mlc_source *inputs, size_t count, mlc_block gradient,
+                            const mlc_source *inputs, mlc_picks picks, mlc_block gradient,
                             mlc_precision precision, void *scratch);

@@ -6,6 +6,7 @@
 #include "evaluation/tables.h"
 #include "io/libsvm.h"
 #include "kernels/blas.h"
+#include "models/inspect/maximize.h"
 #include "models/kind.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/search.h"
@@ -104,8 +105,9 @@ mlc_status mlc_library_options_json(char **json, mlc_error *error) {
     MLC_REQUIRE(json, error);
     const mlc_catalog *catalog = mlc_catalog_for(MLC_FLOAT64);
     const mlc_component *const datasets[] = {&mlc_libsvm_table, &mlc_windows_table, NULL};
+    const mlc_component *const inspection[] = {&mlc_maximize_table, NULL};
     /* clang-format off */
-    json_t *tables = json_pack("{so so so so so so so so so so so}",
+    json_t *tables = json_pack("{so so so so so so so so so so so so}",
         "kinds", list_json(mlc_kinds, kind_json),
         "shared", shared_json(),
         "optimizers", optimizers_json(),
@@ -115,6 +117,7 @@ mlc_status mlc_library_options_json(char **json, mlc_error *error) {
         "activations", list_json(catalog->activations, component_json),
         "losses", list_json(catalog->losses, component_json),
         "datasets", list_json(datasets, component_json),
+        "inspection", list_json(inspection, component_json),
         "metrics", list_json(mlc_metrics, component_json),
         "selection", list_json(mlc_selection_tables, component_json));
     /* clang-format on */

@@ -17,7 +17,7 @@ static json_t *list_of(mlc_names names) {
     return list;
 }
 
-static json_t *extents_of(mlc_shape shape) {
+json_t *mlc_shape_json(mlc_shape shape) {
     json_t *list = json_array();
     for (size_t axis = 0; axis < shape.rank; axis++)
         mlc_json_append(&list, json_integer((json_int_t)shape.extent[axis]));
@@ -32,11 +32,11 @@ static json_t *describe_learner(const mlc_learner *learner) {
     const char *predicts = learner->classes.count            ? "labels"
                            : loss->meaning == MLC_QUANTITIES ? "quantities"
                                                              : "answers";
-    return json_pack("{so ss ss sI so ss so so so}", "shape", extents_of(learner->shape),
+    return json_pack("{so ss ss sI so ss so so so}", "shape", mlc_shape_json(learner->shape),
                      "precision", learner->precision == MLC_FLOAT32 ? "float32" : "float64", "loss",
                      loss->component.name, "outputs",
                      (json_int_t)mlc_graph_outputs(&learner->graph), "output_grid",
-                     extents_of(mlc_graph_last(&learner->graph)->grid), "predicts", predicts,
+                     mlc_shape_json(mlc_graph_last(&learner->graph)->grid), "predicts", predicts,
                      "classes", classes, "class_names", list_of(learner->class_names),
                      "column_names", list_of(learner->column_names));
 }

@@ -202,8 +202,8 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
     if (input_gradient) {
         const mlc_array kept = kept_inputs(model, rows);
         const mlc_source source = mlc_dense_source(&kept);
-        mlc_pipeline_pull_back(&learner->inputs, &inputs, &source, rows, room, graph->precision,
-                               loop->scratch);
+        mlc_pipeline_pull_back(&learner->inputs, &inputs, &source, (mlc_picks){NULL, 0, rows}, room,
+                               graph->precision, loop->scratch);
     }
     loop->rows_waiting += rows;
     loop->can_go_backward = false;

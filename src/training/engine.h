@@ -13,6 +13,7 @@
 typedef enum {
     MLC_TO_PREDICT,
     MLC_TO_TRAIN,
+    MLC_TO_INSPECT,     /* as to predict, with room for a visitor to take gradients to the input */
     MLC_TO_SERVE_A_LOOP /* the user's own: one lane, the whole batch at once, gradients to the input
                          */
 } mlc_duty;

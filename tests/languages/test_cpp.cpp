@@ -303,6 +303,20 @@ TEST(a_model_comes_back_from_a_file_or_memory) {
     throws(MLC_ERROR_FILE, "", [&] { Model::load_memory(bytes.data(), bytes.size() - 1); });
 }
 
+TEST(a_model_can_be_looked_into) {
+    const Vector x{0, 0, 1, 2}, weights{3, -1};
+    const Dataset rows(matrix(x, 2));
+    Model model("network");
+    model.add("dense", "units=1").build({2}).set_tensor("dense1.weights", weights);
+    assert_non_null(strstr(model.summary_json().c_str(), "dense1"));
+    const mlcore::Tensor<double> seen = model.activations("dense1", rows);
+    assert_true((seen.shape == std::vector<int64_t>{2, 1} && seen.values == Vector{0, 1}));
+    assert_true((model.input_gradient("", 0, rows) == Vector{3, -1, 3, -1}));
+    Vector best(2);
+    near(model.maximize("dense1", 0, {}, "lower=0 upper=2", best), 6, 0);
+    assert_true((best == Vector{2, 0}));
+}
+
 } // namespace
 
 int main() {
@@ -319,6 +333,7 @@ int main() {
         cmocka_unit_test(the_optimizer_steps_and_minimises),
         cmocka_unit_test(a_predictor_outlives_its_model),
         cmocka_unit_test(a_model_comes_back_from_a_file_or_memory),
+        cmocka_unit_test(a_model_can_be_looked_into),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -2,6 +2,7 @@
 
 from ._callbacks import Progress
 from ._dataset import Dataset, Stream
+from ._inspect import Summary
 from ._library import Error, Info, Status, info, options
 from ._metrics import confusion_matrix, metric
 from ._model import Model, from_bytes, load
@@ -23,6 +24,7 @@ __all__ = [
     "Status",
     "Stream",
     "Study",
+    "Summary",
     "bias_variance",
     "confusion_matrix",
     "cross_validate",

@@ -13,8 +13,9 @@ import numpy as np
 
 from ._arrays import DTYPES, Array, Sparse, features, numeric, optional, plain, view
 from ._callbacks import Display, Progress, Relay, hears_signals
-from ._core import Core, split_weights, text_names
+from ._core import split_weights, text_names
 from ._dataset import Dataset, Naming, Stream, as_dataset, as_rows
+from ._inspect import Inspectable
 from ._library import CArray, Error, Handle, Status, call, call_for_json, function, make
 from ._predictor import Predictor
 from ._text import Path, as_arguments, encode, encode_metric, encode_options, encode_path
@@ -24,7 +25,7 @@ Self = TypeVar("Self", bound="Model")
 Callback = Callable[[Progress], object]
 
 
-class Model(Core):
+class Model(Inspectable):
     """A model of any kind, such as Model("logistic", l2=0.5). An option of None is its default.
 
     Wherever a method takes x, y and sample_weight, x may instead be a Dataset that holds them all.

@@ -1,0 +1,1 @@
+mlcore_sources(plain models/inspect maximize probe summary)
