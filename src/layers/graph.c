@@ -181,9 +181,11 @@ mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *err
 }
 
 /* The half-width of the uniform distribution that keeps the signal's variance, by He et al. (2015),
- * Glorot and Bengio (2010), or LeCun et al. (1998). */
+ * Glorot and Bengio (2010), or LeCun et al. (1998). An input reaches a filter's outputs through
+ * each of its taps. */
 static double spread_of(const mlc_layer *layer, const mlc_tensor *weights, mlc_init init) {
-    const double in = (double)weights->rows, out = (double)layer->shape.size;
+    const size_t taps = mlc_max(weights->outer[0], 1) * mlc_max(weights->outer[1], 1);
+    const double in = (double)weights->rows, out = (double)(taps * layer->shape.size);
     if (init == MLC_INIT_AUTO)
         init = layer->activation->rectifies ? MLC_INIT_HE : MLC_INIT_GLOROT;
     return init == MLC_INIT_HE       ? sqrt(6 / in)

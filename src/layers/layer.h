@@ -46,7 +46,7 @@ typedef struct {
     /* Reals that forward leaves for backward. The scratch has a line for each of the input's. */
     size_t scratch_width, memo_size;
     size_t work_bytes;     /* that it needs in a share's scratch, which lasts for one call */
-    size_t backward_bytes; /* the same, if there will be a backward pass */
+    size_t backward_bytes; /* the same, from `backward_rows` to the end of `backward` */
     size_t state_size;     /* reals that a row carries from each of its steps to the next */
     bool looks_ahead;      /* it also runs from a row's end, so its state cannot be carried on */
     size_t cost;           /* multiplications per row, roughly; a blind layer sets those per line */
@@ -64,6 +64,7 @@ typedef struct {
      * from this state, in place of zeros, and leaves its last one here. */
     mlc_block carried;
     size_t *starts; /* row i has the lines from starts[i] to starts[i + 1]; NULL without a grid */
+    bool is_merged; /* see `merges`; the buffers are then those of the next layer */
 } mlc_node;
 
 /* The lines of some rows. */
@@ -143,6 +144,9 @@ struct mlc_layer_type {
                           mlc_share share);
     /* Optional: the steps that it makes of a sequence of `steps`; 0 if those are too few. */
     size_t (*length)(const mlc_layer *layer, size_t steps);
+    /* Optional: whether it can also do the work of the next layer, which alone reads it. Its node
+     * then has a scratch like its value, if it has a gradient, and its activation comes last. */
+    bool (*merges)(const mlc_layer *layer, const mlc_layer *next);
     /* Optional, for a head: stands in for `forward` when only each row's class is wanted. Returns
      * the first row whose input or best output is not finite, or pass->rows. */
     size_t (*choose)(const mlc_layer *layer, const mlc_pass *pass, uint32_t *classes);

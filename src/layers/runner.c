@@ -52,11 +52,30 @@ static bool has_own_starts(const mlc_layer *layer, const mlc_layer *layers) {
     return layer->grid.rank && (layer->type->sees || !layers[layer->inputs[0]].grid.rank);
 }
 
+/* A runner whose gradients reach the input serves those who look inside, and merges nothing. */
+static bool merges_next(const mlc_graph *graph, size_t place, mlc_reach reach) {
+    const mlc_layer *layer = &graph->layers[place], *last = mlc_graph_last(graph);
+    if (reach == MLC_TO_INPUT || !place || !layer->type->merges || layer == last)
+        return false;
+    for (const mlc_layer *later = layer + 2; later <= last; later++)
+        for (size_t k = 0; k < later->input_count; k++)
+            if (later->inputs[k] == place)
+                return false;
+    return layer[1].inputs[0] == place && layer->type->merges(layer, layer + 1);
+}
+
+/* Whether the layer before does this one's work. */
+static bool is_relieved(const mlc_node *nodes, size_t place) {
+    return place && nodes[place - 1].is_merged;
+}
+
 static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, size_t capacity,
                       size_t entries, mlc_reach reach, size_t threads, mlc_arena *arena) {
     const mlc_layer *layer = &graph->layers[place];
     const mlc_precision precision = graph->precision;
-    const size_t lines = mlc_product(capacity, layer->grid.size), width = layer->shape.size;
+    const bool is_merged = merges_next(graph, place, reach);
+    const size_t lines = mlc_product(capacity, layer[is_merged].grid.size);
+    const size_t width = layer->shape.size;
     const size_t sharing = place && !layer->grid.rank ? threads : 1; /* others are cut by rows */
     mlc_node *node = &nodes[place];
     bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
@@ -72,6 +91,9 @@ static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, siz
         node->scratch =
             take_block(arena, mlc_product(capacity, graph->layers[layer->inputs[0]].grid.size),
                        layer->scratch_width, 1, precision);
+    node->is_merged = is_merged;
+    if (is_merged && wanted)
+        node->scratch = take_block(arena, lines, width, 1, precision);
     if (layer->memo_size) /* a layer keeps no copy of a sparse row */
         node->memo = mlc_take(arena, place == 1 && entries ? MLC_PAD : layer->memo_size,
                               mlc_real_size(precision));
@@ -85,6 +107,11 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entri
                            size_t threads, size_t scratch_bytes, mlc_arena *arena) {
     mlc_node *nodes = mlc_take(arena, graph->count, sizeof *nodes);
     for (size_t place = 0; nodes && place < graph->count; place++) {
+        if (is_relieved(nodes, place)) {
+            nodes[place] = nodes[place - 1];
+            nodes[place].is_merged = false;
+            continue;
+        }
         plan_node(nodes, graph, place, capacity, entries, reach, threads, arena);
         scratch_bytes = mlc_max(scratch_bytes, graph->layers[place].work_bytes);
         if (reach)
@@ -251,13 +278,14 @@ static void forward_alone(const mlc_runner *runner) {
 
 static void number_lines(const mlc_layer *layer, const mlc_pass *pass) {
     size_t *starts = mlc_node_of(layer, pass)->starts;
+    const mlc_layer *last = layer + mlc_node_of(layer, pass)->is_merged;
     const size_t *before = pass->nodes[layer->inputs[0]].starts;
     for (size_t i = 0; i < pass->rows; i++) {
-        size_t count = layer->grid.size;
+        size_t count = last->grid.size;
         if (pass->lengths)
             count = before ? before[i + 1] - before[i] : pass->lengths[i];
-        if (pass->lengths && layer->type->length)
-            count = layer->type->length(layer, count);
+        for (const mlc_layer *each = layer; pass->lengths && each <= last; each++)
+            count = each->type->length ? each->type->length(each, count) : count;
         starts[i + 1] = starts[i] + count;
     }
 }
@@ -273,6 +301,8 @@ void mlc_runner_forward(const mlc_runner *runner) {
         memset(gradient.data, 0,
                runner->pass.rows * gradient.stride * mlc_real_size(graph->precision));
     for (size_t place = 1; place < graph->count - runner->leaves_head; place++) {
+        if (is_relieved(runner->pass.nodes, place))
+            continue;
         if (has_own_starts(&graph->layers[place], graph->layers))
             number_lines(&graph->layers[place], &runner->pass);
         mlc_pass by_lines;
@@ -328,7 +358,7 @@ static bool postpone(const turn *job) {
 
 void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
     for (size_t place = runner->graph->count - 1; place > 0; place--) {
-        if (!runner->pass.nodes[place].gradient.data)
+        if (!runner->pass.nodes[place].gradient.data || is_relieved(runner->pass.nodes, place))
             continue;
         mlc_pass by_lines;
         turn job = turn_of(runner, place, sink, &by_lines);

@@ -53,6 +53,11 @@ size_t mlc_window_length(const mlc_layer *layer, size_t steps) {
     return axis_of(layer, true, steps).outputs;
 }
 
+bool mlc_window_is_unpadded(const mlc_layer *layer) {
+    const mlc_pair padding = ((const mlc_window *)&layer->settings)->padding;
+    return padding.count ? !padding.first && !padding.second : padding.first == VALID;
+}
+
 static mlc_status plan_steps(mlc_layer *layer, const mlc_axis *axis, mlc_error *error) {
     static const char *const names[] = {"size", "stride", "dilation", "padding"};
     const mlc_window *window = (const mlc_window *)&layer->settings;
