@@ -48,10 +48,6 @@ mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_
     return MLC_OK;
 }
 
-static mlc_block corner(mlc_block block, size_t row, size_t column) {
-    return (mlc_block){block_at(block, row, column), block.stride};
-}
-
 void mlc_add_product(mlc_form form, size_t m, size_t n, size_t k, mlc_block a, mlc_block b,
                      mlc_block c) {
     if (m > 1)
@@ -88,7 +84,7 @@ static void multiply_panels(mlc_sparse_product job, const mlc_tensor *weights, r
     for (size_t j = columns.begin; j < columns.end; j += job.width) {
         const mlc_panel panel = mlc_tensor_panel(weights, j);
         job.w = (mlc_block){flat + panel.offset + j - panel.first, panel.width};
-        job.y = corner(y, 0, j);
+        job.y = block_corner(y, 0, j);
         job.width = mlc_min(columns.end, panel.first + panel.width) - j;
         if (clears)
             memset(job.w.data, 0, weights->depth * panel.width * sizeof(real));
@@ -104,7 +100,7 @@ static void forward_sparse(const mlc_layer *layer, const mlc_pass *pass, mlc_blo
                                     .picks = {pass->picks.index,
                                               pass->picks.first + region.rows.begin,
                                               region.rows.end - region.rows.begin},
-                                    .y = corner(y, region.rows.begin, 0),
+                                    .y = block_corner(y, region.rows.begin, 0),
                                     .scale = (real)owed_scale(layer, pass)};
     start_from_bias(layer, pass, job.y, job.picks.count, (mlc_range){region.columns.begin, end});
     multiply_panels(job, weights, pass->values,
@@ -117,9 +113,9 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
     const mlc_tensor *weights = &layer->tensors[WEIGHTS];
     const size_t rows = region.rows.end - region.rows.begin, inputs = weights->rows;
     const size_t end = mlc_round_up(region.columns.end, MLC_PAD);
-    const mlc_block x = corner(pass->nodes[layer->inputs[0]].value, region.rows.begin, 0);
+    const mlc_block x = block_corner(pass->nodes[layer->inputs[0]].value, region.rows.begin, 0);
     real *values = pass->values;
-    y = corner(y, region.rows.begin, 0);
+    y = block_corner(y, region.rows.begin, 0);
 
     if (weights->panel == 1) {
         const mlc_block w = {values + weights->offset, weights->depth};
@@ -152,7 +148,7 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
                 (mlc_row_update){past->is_owed ? past->values + weights->padded_columns : NULL,
                                  past->values + j, upcoming});
         else
-            mlc_add_product(MLC_AB, rows, width, inputs, x, w, corner(y, 0, j));
+            mlc_add_product(MLC_AB, rows, width, inputs, x, w, block_corner(y, 0, j));
     }
 }
 
@@ -188,9 +184,10 @@ static void emit_product(const backward_job *job, mlc_tile tile, mlc_block a, ml
 /* Rows [k, k + depth) of one panel: dx += dy w^T, then dw = x^T dy. */
 static void backward_tile(const backward_job *job, mlc_panel panel, size_t k, size_t depth) {
     const size_t offset = panel.offset + k * panel.width;
-    const mlc_block w = {job->values + offset, panel.width}, dy = corner(job->dy, 0, panel.first);
+    const mlc_block w = {job->values + offset, panel.width},
+                    dy = block_corner(job->dy, 0, panel.first);
     if (job->dx.data) {
-        const mlc_block dx = corner(job->dx, 0, k);
+        const mlc_block dx = block_corner(job->dx, 0, k);
         if (job->rows == 1 || !mlc_blas_is_unpacked()) {
             mlc_add_product(MLC_A_BT, job->rows, depth, panel.width, dy, w, dx);
         } else { /* turning the tile costs less than the slower kernel would */
@@ -205,7 +202,7 @@ static void backward_tile(const backward_job *job, mlc_panel panel, size_t k, si
     emit_product(
         job,
         (mlc_tile){.offset = offset, .lines = depth, .length = panel.width, .stride = panel.width},
-        corner(job->x, 0, k), dy);
+        block_corner(job->x, 0, k), dy);
 }
 
 /* Shares own inputs, so that each adds to its own columns of dx. Where no dx is wanted they own
@@ -236,13 +233,14 @@ static void backward_narrow(const backward_job *job, const mlc_tensor *weights, 
         const size_t length = mlc_min(step, own.end - k), padded = mlc_round_up(length, MLC_PAD);
         const mlc_block w = {job->values + weights->offset + k, weights->depth};
         if (job->dx.data)
-            mlc_add_product(MLC_AB, job->rows, padded, outputs, job->dy, w, corner(job->dx, 0, k));
+            mlc_add_product(MLC_AB, job->rows, padded, outputs, job->dy, w,
+                            block_corner(job->dx, 0, k));
         emit_product(job,
                      (mlc_tile){.offset = weights->offset + k,
                                 .lines = outputs,
                                 .length = length,
                                 .stride = weights->depth},
-                     job->dy, corner(job->x, 0, k));
+                     job->dy, block_corner(job->x, 0, k));
     }
 }
 

@@ -24,6 +24,10 @@
 #define mlc_skipping_forward MLC_VARIANT(mlc_skipping_forward)
 #define mlc_sparse_multiply MLC_VARIANT(mlc_sparse_multiply)
 
+static inline mlc_block block_corner(mlc_block block, size_t row, size_t column) {
+    return (mlc_block){block_at(block, row, column), block.stride};
+}
+
 /* Gives the layer the tensors "weights" and perhaps "bias". `units` is MLC_WORD to follow the
  * targets; each unit has `pieces` outputs. */
 mlc_status mlc_affine_plan(mlc_layer *layer, size_t inputs, int64_t units, size_t pieces, bool bias,

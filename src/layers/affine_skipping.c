@@ -118,7 +118,7 @@ void mlc_skipping_forward(mlc_block y, mlc_block x, size_t rows, const mlc_tenso
                           const real *values, const real *bias, mlc_range columns) {
     const size_t inputs = weights->rows;
     uint64_t marks[MOST_ROWS];
-    if (rows == 1 && VECTOR_BITS == 512)
+    if (rows == 1 && VECTOR_BITS == 512 && weights->panel == PANEL)
         columns.begin = begin_row(y.data, bias ? bias : y.data, x.data, values + weights->offset,
                                   inputs, columns);
     for (size_t first = 0; first < rows && columns.begin < columns.end; first += MOST_ROWS)

@@ -8,13 +8,23 @@ extern const mlc_layer_type MLC_VARIANT(mlc_layer_dense), MLC_VARIANT(mlc_layer_
     MLC_VARIANT(mlc_layer_concat);
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_flatten), MLC_VARIANT(mlc_layer_unfold);
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_conv1d), MLC_VARIANT(mlc_layer_conv2d);
+extern const mlc_layer_type MLC_VARIANT(mlc_layer_rnn), MLC_VARIANT(mlc_layer_lstm),
+    MLC_VARIANT(mlc_layer_gru);
 
 static const mlc_component *const layers[] = {
-    &MLC_VARIANT(mlc_layer_dense).component,   &MLC_VARIANT(mlc_layer_maxout).component,
-    &MLC_VARIANT(mlc_layer_dropout).component, &MLC_VARIANT(mlc_layer_batch_norm).component,
-    &MLC_VARIANT(mlc_layer_add).component,     &MLC_VARIANT(mlc_layer_concat).component,
-    &MLC_VARIANT(mlc_layer_conv1d).component,  &MLC_VARIANT(mlc_layer_conv2d).component,
-    &MLC_VARIANT(mlc_layer_flatten).component, NULL,
+    &MLC_VARIANT(mlc_layer_dense).component,
+    &MLC_VARIANT(mlc_layer_maxout).component,
+    &MLC_VARIANT(mlc_layer_dropout).component,
+    &MLC_VARIANT(mlc_layer_batch_norm).component,
+    &MLC_VARIANT(mlc_layer_add).component,
+    &MLC_VARIANT(mlc_layer_concat).component,
+    &MLC_VARIANT(mlc_layer_conv1d).component,
+    &MLC_VARIANT(mlc_layer_conv2d).component,
+    &MLC_VARIANT(mlc_layer_flatten).component,
+    &MLC_VARIANT(mlc_layer_rnn).component,
+    &MLC_VARIANT(mlc_layer_lstm).component,
+    &MLC_VARIANT(mlc_layer_gru).component,
+    NULL,
 };
 
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_discriminants),

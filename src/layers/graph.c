@@ -60,12 +60,25 @@ mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape inpu
     return outlook;
 }
 
+/* The recurrent layer whose last step is all that reaches `layer` of a sequence, or NULL. */
+static const mlc_layer *end_of_sequence(const mlc_layer *layer, const mlc_layer *layers) {
+    while (layer > layers && !layer->grid.rank && !layer->state_size)
+        layer = &layers[layer->inputs[0]];
+    return layer->state_size && !layer->grid.rank ? layer : NULL;
+}
+
 static mlc_status check_grids(const mlc_layer *layer, const mlc_layer *layers, mlc_error *error) {
     static const char *const nouns[] = {"flat rows", "sequences", "images", "sequences or images"};
     const mlc_layer *first = &layers[layer->inputs[0]];
     const mlc_sight sees = layer->type->sees;
     const bool is_wrong = sees == MLC_ANY_GRID ? !first->grid.rank && layer->type->needs_grid
                                                : sees != first->grid.rank;
+    const mlc_layer *end =
+        sees && sees != MLC_IMAGES && is_wrong ? end_of_sequence(first, layers) : NULL;
+    if (end)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "it takes %s, but %s gives only its last step; give that layer output=all",
+                        nouns[sees], end->name);
     if (sees && is_wrong)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "it takes %s, but %s gives %s%s", nouns[sees],
                         first->name, nouns[first->grid.rank],

@@ -1,0 +1,73 @@
+/* Long short-term memory. The four parts of x W + h R + b give the gates
+ *     i, f, o = sigmoid(...), g = tanh(...),
+ * and then c' = f c + i g and h' = o tanh c'. */
+#include "layers/recurrent.h"
+
+enum { INPUT, FORGET, CANDIDATE, OUTPUT, GATES };
+
+static const mlc_option options[] = {MLC_RECURRENT_OPTIONS, {0}};
+
+static void forward(const mlc_cell_step *step) {
+    const size_t units = step->units;
+    const real *bias = step->bias;
+    real *gates = step->gates, *h = step->state, *c = h + mlc_round_up(units, MLC_PAD);
+    for (size_t j = 0; j < units; j += LANES) {
+        vec gate[GATES];
+        UNROLL(4)
+        for (size_t k = 0; k < GATES; k++) {
+            const vec sum = gate_load(gates, k, units, j) + gate_load(bias, k, units, j);
+            gate[k] = k == CANDIDATE ? vec_tanh(sum) : vec_sigmoid(sum);
+        }
+        UNROLL(4)
+        for (size_t k = 0; k < GATES; k++)
+            gate_store(gates, k, units, j, gate[k]);
+        vec_store(c + j, LANES,
+                  vec_fma(gate[FORGET], vec_load(c + j, LANES), gate[INPUT] * gate[CANDIDATE]));
+    }
+    for (size_t j = 0; j < units; j += LANES)
+        vec_store(h + j, LANES,
+                  gate_load(gates, OUTPUT, units, j) * vec_tanh(vec_load(c + j, LANES)));
+}
+
+static void backward(const mlc_cell_step *step) {
+    const size_t units = step->units, second = mlc_round_up(units, MLC_PAD);
+    const real *before = step->before;
+    real *gates = step->gates, *gradient = step->state;
+    for (size_t j = 0; j < units; j += LANES) {
+        const vec i = gate_load(gates, INPUT, units, j), f = gate_load(gates, FORGET, units, j);
+        const vec g = gate_load(gates, CANDIDATE, units, j), o = gate_load(gates, OUTPUT, units, j);
+        const vec c = vec_load(before + second + j, LANES), shown = vec_tanh(vec_fma(f, c, i * g));
+        const vec dh = vec_load(gradient + j, LANES);
+        const vec dc = vec_fma(dh * o, tanh_slope(shown), vec_load(gradient + second + j, LANES));
+        gate_store(gates, INPUT, units, j, dc * g * sigmoid_slope(i));
+        gate_store(gates, FORGET, units, j, dc * c * sigmoid_slope(f));
+        gate_store(gates, CANDIDATE, units, j, dc * i * tanh_slope(g));
+        gate_store(gates, OUTPUT, units, j, dh * shown * sigmoid_slope(o));
+        vec_store(gradient + j, LANES, vec_all(0));
+        vec_store(gradient + second + j, LANES, dc * f);
+    }
+}
+
+static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,
+                       mlc_error *error) {
+    (void)targets;
+    static const mlc_cell cell = {
+        .gates = GATES, .states = 2, .forward = forward, .backward = backward};
+    return mlc_recurrent_plan(layer, layers, &cell, error);
+}
+
+/* The forget gates start mostly open, so that early gradients reach far back (Gers et al., 2000).
+ */
+static void initialize(const mlc_layer *layer, void *values) {
+    for (const mlc_tensor *bias = layer->tensors; bias < layer->tensors + layer->tensor_count;
+         bias++)
+        for (size_t j = 0, units = bias->columns / GATES; bias->rank == 1 && j < units; j++)
+            ((real *)values)[bias->offset + FORGET * units + j] = 1;
+}
+
+const mlc_layer_type MLC_VARIANT(mlc_layer_lstm) = {
+    .component = {"lstm", "Long short-term memory over a sequence.", options},
+    MLC_RECURRENT_MEMBERS,
+    .plan = plan,
+    .initialize = initialize,
+};

@@ -1,0 +1,1 @@
+mlcore_sources(both layers rnn lstm gru recurrent recurrent_steps)
