@@ -82,6 +82,24 @@ void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_blo
                           mlc_real_get(source.data, i * source.stride + j, precision));
 }
 
+void mlc_array_write_part(const mlc_array *array, size_t row, mlc_range columns,
+                          const double *source) {
+    const size_t count = columns.end - columns.begin;
+    const mlc_precision wanted = array->type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
+    mlc_block target;
+    if (!mlc_array_borrow(&target, array, (mlc_picks){NULL, row, 1}, wanted)) {
+        for (size_t j = 0; j < count; j++)
+            mlc_array_set(array, row, columns.begin + j, source ? source[j] : 0);
+        return;
+    }
+    target.data = (char *)target.data + columns.begin * mlc_real_size(wanted);
+    if (source)
+        mlc_block_convert(target, wanted, (mlc_block){(void *)source, count}, MLC_FLOAT64, 1,
+                          count);
+    else
+        memset(target.data, 0, count * mlc_real_size(wanted));
+}
+
 double mlc_array_get(const mlc_array *array, size_t row, size_t column) {
     return mlc_element(array->data, (mlc_type)array->type, place_of(array, row, column));
 }

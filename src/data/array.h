@@ -20,6 +20,13 @@ static inline mlc_shape mlc_flat_shape(size_t size) {
     return (mlc_shape){1, {size}, size};
 }
 
+static inline mlc_shape mlc_first_axes(mlc_shape shape, size_t rank) {
+    mlc_shape first = {.rank = rank, .size = 1};
+    for (size_t axis = 0; axis < rank; axis++)
+        first.size *= first.extent[axis] = shape.extent[axis];
+    return first;
+}
+
 size_t mlc_type_size(mlc_type type);
 
 static inline bool mlc_array_is_float(const mlc_array *array) {
@@ -87,6 +94,10 @@ void mlc_block_convert(mlc_block target, mlc_precision to, mlc_block source, mlc
 /* Writes rows [first, first + count) of an array of floats. */
 void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_block source,
                      mlc_precision precision);
+
+/* Writes some columns of one row of an array of floats; zeros if `source` is NULL. */
+void mlc_array_write_part(const mlc_array *array, size_t row, mlc_range columns,
+                          const double *source);
 
 /* One element, with `column` counted through the whole row. */
 void *mlc_array_address(const mlc_array *array, size_t row, size_t column);

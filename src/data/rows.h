@@ -127,6 +127,13 @@ bool mlc_rows_next(const mlc_rows *rows, mlc_rows **chunk);
 /* The first failure in any pass. */
 mlc_status mlc_rows_status(const mlc_rows *rows, mlc_error *error);
 
+/* The most steps that count in any of the rows, were they sequences; or 0 if all steps count and
+ * the chunks have one shape. Lengths that are not valid give some number of steps that x has. */
+size_t mlc_rows_longest(const mlc_rows *rows);
+
+/* Fails if a stream's chunks differ in the first axis of their rows, as only sequences may. */
+mlc_status mlc_rows_check_even(const mlc_rows *rows, mlc_error *error);
+
 /* The bytes that x takes for these rows; of a sparse subset, at the mean of all rows. */
 size_t mlc_rows_bytes(const mlc_rows *rows);
 

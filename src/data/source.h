@@ -75,3 +75,7 @@ bool mlc_source_borrow(mlc_block *block, const mlc_source *source, mlc_picks pic
                        mlc_precision precision);
 void mlc_source_read(mlc_block target, const mlc_source *source, mlc_picks picks,
                      mlc_precision precision);
+
+/* Some columns of one row. */
+void mlc_source_read_part(void *target, const mlc_source *source, size_t row, mlc_range columns,
+                          mlc_precision precision);

@@ -1,6 +1,9 @@
 /* Passes over rows, which for a stream come from the user chunk by chunk. */
 #include "data/rows.h"
 
+#include <math.h>
+#include <string.h>
+
 enum { MOST_PREPARATIONS = 5 };
 
 struct mlc_stream {
@@ -11,6 +14,9 @@ struct mlc_stream {
     size_t preparation_count;
     mlc_dataset outline;  /* the first chunk's shapes, types and names */
     size_t length, bytes; /* the rows in a pass, and the size of their x, once known */
+    size_t longest;       /* the most steps that count in a row */
+    bool has_lengths;
+    mlc_error unevenness; /* tells of the first chunk with other steps than the first, if any */
 
     /* The pass under way. */
     int64_t next;
@@ -37,6 +43,11 @@ static mlc_status ask(mlc_stream *self, mlc_error *error) {
     return status;
 }
 
+static bool differ_only_in_steps(mlc_shape a, mlc_shape b) {
+    return a.rank == b.rank && a.extent[0] != b.extent[0] &&
+           memcmp(a.extent + 1, b.extent + 1, sizeof a.extent - sizeof *a.extent) == 0;
+}
+
 static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
     const mlc_dataset *chunk = self->held;
     mlc_dataset *first = &self->outline;
@@ -54,12 +65,45 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
         MLC_TRY(mlc_names_copy(&first->column_names, chunk->column_names, self->lasting, error));
         MLC_TRY(mlc_names_copy(&first->class_names, chunk->class_names, self->lasting, error));
     }
-    if (chunk->shape.size != first->shape.size || chunk->targets != first->targets)
-        return MLC_FAIL(error, MLC_ERROR_DATA,
+    const bool is_uneven = differ_only_in_steps(chunk->shape, first->shape);
+    const bool may_be_sequences = is_uneven && !self->length;
+    if (chunk->shape.size != first->shape.size || chunk->targets != first->targets) {
+        mlc_error_write(error, MLC_ERROR_DATA,
                         "it has %zu columns and %zu targets, but the first had %zu and %zu",
                         chunk->shape.size, chunk->targets, first->shape.size, first->targets);
+        if (may_be_sequences && !self->unevenness.status) {
+            self->unevenness = *error;
+            mlc_error_at(MLC_ERROR_DATA, &self->unevenness, "chunk %lld",
+                         (long long)self->next - 1);
+        }
+        if (!is_uneven || !self->unevenness.status || !chunk->targets != !first->targets)
+            return MLC_ERROR_DATA;
+    }
     if (mlc_source_is_sparse(&chunk->x) != mlc_source_is_sparse(&first->x))
         return MLC_FAIL(error, MLC_ERROR_DATA, "chunks must be all dense or all sparse");
+    return MLC_OK;
+}
+
+static size_t longest_in(const mlc_rows *chunk) {
+    const mlc_array *lengths = &chunk->data->x.lengths;
+    const size_t steps = chunk->data->shape.extent[0];
+    double longest = 1;
+    for (size_t i = 0; lengths->data && i < chunk->count; i++)
+        longest = fmax(longest, mlc_array_get(lengths, mlc_rows_at(chunk, i), 0));
+    return lengths->data && longest < (double)steps ? (size_t)longest : steps;
+}
+
+/* Buffers are planned for the longest row of the first pass. */
+static mlc_status note_lengths(mlc_stream *self, mlc_error *error) {
+    const size_t longest = longest_in(&self->chunk);
+    if (self->length && mlc_rows_longest(&(mlc_rows){.stream = self}) && longest > self->longest)
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "it has a row of %zu steps, but in the first pass none had more than %zu",
+                        longest, self->longest);
+    if (!self->length) {
+        self->longest = mlc_max(self->longest, longest);
+        self->has_lengths |= self->held->x.lengths.data != NULL;
+    }
     return MLC_OK;
 }
 
@@ -73,6 +117,8 @@ static mlc_status fetch(mlc_stream *self, mlc_error *error) {
         MLC_TRY(compare_with_first(self, error));
         MLC_TRY(mlc_rows_select(&self->chunk, self->held, &self->arena, error));
     } while (!self->chunk.count);
+    if (self->held)
+        MLC_TRY(note_lengths(self, error));
 
     self->seen += self->held ? self->chunk.count : 0;
     if (self->length && (self->held ? self->seen > self->length : self->seen < self->length))
@@ -107,12 +153,14 @@ bool mlc_rows_next(const mlc_rows *rows, mlc_rows **chunk) {
     return !status && self->held;
 }
 
+static mlc_status pass_on(const mlc_error *kept, mlc_error *error) {
+    if (error && kept->status)
+        *error = *kept;
+    return (mlc_status)kept->status;
+}
+
 mlc_status mlc_rows_status(const mlc_rows *rows, mlc_error *error) {
-    if (!rows->stream || !rows->stream->fault.status)
-        return MLC_OK;
-    if (error)
-        *error = rows->stream->fault;
-    return (mlc_status)rows->stream->fault.status;
+    return rows->stream ? pass_on(&rows->stream->fault, error) : MLC_OK;
 }
 
 mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode *host,
@@ -140,6 +188,17 @@ mlc_status mlc_rows_open(mlc_rows *rows, const mlc_dataset *data, mlc_float_mode
 void mlc_rows_close(mlc_rows *rows) {
     if (rows->stream)
         let_go(rows->stream);
+}
+
+size_t mlc_rows_longest(const mlc_rows *rows) {
+    const mlc_stream *self = rows->stream;
+    if (self)
+        return self->has_lengths || self->unevenness.status ? self->longest : 0;
+    return rows->data->x.lengths.data ? longest_in(rows) : 0;
+}
+
+mlc_status mlc_rows_check_even(const mlc_rows *rows, mlc_error *error) {
+    return rows->stream ? pass_on(&rows->stream->unevenness, error) : MLC_OK;
 }
 
 size_t mlc_rows_bytes(const mlc_rows *rows) {

@@ -154,7 +154,7 @@ static size_t last_scalers(mlc_scaling *scaling, const mlc_pipeline *pipeline, m
     size_t first = pipeline->count;
     while (first && is_scaler(&pipeline->steps[first - 1]))
         first--;
-    if (first == pipeline->count)
+    if (first == pipeline->count || pipeline->positions)
         return 0;
     *scaling = mlc_no_scaling(pipeline->width, arena);
     if (arena->failed)

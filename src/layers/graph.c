@@ -2,6 +2,7 @@
 #include "layers/graph.h"
 
 #include <math.h>
+#include <stddef.h>
 #include <string.h>
 
 MLC_DISPATCH(mlc_catalog, mlc_catalog);
@@ -40,7 +41,7 @@ static size_t place_tensors(const mlc_graph *graph, mlc_role role, size_t offset
 }
 
 mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape input) {
-    mlc_outlook outlook = {0};
+    mlc_outlook outlook = {mlc_no_grid, ""};
     const mlc_layer *reader = NULL;
     for (const mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
         const mlc_sight sees = layer->type->sees;
@@ -49,12 +50,13 @@ mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape inpu
         if (sees == MLC_ANY_GRID && !layer->type->needs_grid) /* it flattens */
             break;
         reader = reader ? reader : layer;
-        outlook.rank = sees != MLC_ANY_GRID && input.rank == sees
-                           ? input.rank
-                           : mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
+        outlook.grid.rank = sees != MLC_ANY_GRID && input.rank == sees
+                                ? input.rank
+                                : mlc_clamp(input.rank - 1, 1, MLC_IMAGES);
         if (sees != MLC_ANY_GRID)
             break;
     }
+    outlook.grid = mlc_first_axes(input, outlook.grid.rank);
     if (reader)
         memcpy(outlook.reader, reader->name, sizeof outlook.reader);
     return outlook;
@@ -110,6 +112,9 @@ static mlc_status plan_layer(mlc_graph *graph, mlc_layer *layer, size_t targets,
         layer->cost = mlc_product(layer->cost, layer->grid.size);
     graph->cost += layer->cost;
     graph->sees_grids |= layer->type->sees != MLC_BLIND;
+    if (graph->layers[layer->inputs[0]].grid.rank &&
+        layer->type == mlc_layer_named("flatten", graph->precision))
+        graph->flattener = (size_t)(layer - graph->layers);
     if (layer->type->couples_rows)
         graph->couples_rows = layer->type;
     if (layer->type->is_random)
@@ -161,9 +166,7 @@ static mlc_status append_all(mlc_graph *graph, const mlc_layer *described, size_
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,
                           mlc_arena *arena, mlc_error *error) {
-    mlc_shape grid = {.rank = mlc_outlook_of(described, count, input).rank, .size = 1};
-    for (size_t axis = 0; axis < grid.rank; axis++)
-        grid.size *= grid.extent[axis] = input.extent[axis];
+    const mlc_shape grid = mlc_outlook_of(described, count, input).grid;
     mlc_layer *layers = mlc_take(arena, grid.rank ? 2 * count : count, sizeof *layers);
     size_t *places = mlc_take(arena, count, sizeof *places);
     if (!layers || !places)
@@ -182,6 +185,38 @@ mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t c
     if (!graph->size)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the network has no layer with weights; add one with mlc_model_add");
+    return MLC_OK;
+}
+
+/* The tensors stay as they were, since folding may have changed them. */
+static mlc_status plan_again(mlc_graph *graph, const mlc_layer *old, bool is_last,
+                             mlc_error *error) {
+    mlc_layer *layer = &graph->layers[graph->count];
+    *layer = *old;
+    memset(&layer->grid, 0, sizeof *layer - offsetof(mlc_layer, grid));
+    layer->grid = graph->count++ == 1 ? graph->grid : graph->layers[layer->inputs[0]].grid;
+    MLC_TRY(plan_layer(graph, layer, is_last ? old->shape.size : 0, error));
+    memcpy(layer->tensors, old->tensors, sizeof layer->tensors);
+    layer->tensor_count = old->tensor_count;
+    return MLC_OK;
+}
+
+mlc_status mlc_graph_resize(mlc_graph *resized, const mlc_graph *graph, mlc_shape grid,
+                            mlc_arena *arena, mlc_error *error) {
+    *resized = *graph;
+    if (memcmp(&grid, &graph->grid, sizeof grid) == 0)
+        return MLC_OK;
+    if (!(resized->layers = mlc_take(arena, graph->count, sizeof *resized->layers)))
+        return MLC_OUT_OF_MEMORY(error, "the layers");
+    resized->layers[0] = graph->layers[0];
+    resized->layers[0].shape = mlc_flat_shape(grid.size * graph->layers[1].shape.size);
+    resized->grid = grid;
+    resized->cost = 0;
+    for (resized->count = 1; resized->count < graph->count;) {
+        const mlc_layer *old = &graph->layers[resized->count];
+        MLC_TRY(mlc_error_at(plan_again(resized, old, old == mlc_graph_last(graph), error), error,
+                             "layer %s", old->name));
+    }
     return MLC_OK;
 }
 

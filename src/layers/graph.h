@@ -21,8 +21,9 @@ typedef struct {
      * grid, layers[1] unfolds them. An image is flattened for a layer that needs that. */
     mlc_layer *layers;
     size_t count;
-    mlc_shape grid;  /* of the input */
-    bool sees_grids; /* some layer does, if only to flatten */
+    mlc_shape grid;   /* of the input */
+    bool sees_grids;  /* some layer does, if only to flatten */
+    size_t flattener; /* the place of a layer whose width depends on the size of the grid, or 0 */
     /* Lengths of the start of `values` that is penalised, that is trained, and of it all. */
     size_t penalized, trained, size;
     void *values;
@@ -46,7 +47,7 @@ static inline size_t mlc_graph_bytes(const mlc_graph *graph) {
 /* How described layers look at their input: the rank of the grid in a row is that which the first
  * layer to look for one wants. A row with just that many axes has one channel. */
 typedef struct {
-    size_t rank;
+    mlc_shape grid;
     char reader[MLC_NAME_SIZE]; /* that layer */
 } mlc_outlook;
 
@@ -56,6 +57,10 @@ mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape inpu
 mlc_status mlc_graph_plan(mlc_graph *graph, const mlc_layer *described, size_t count,
                           mlc_shape input, size_t targets, mlc_precision precision,
                           mlc_arena *arena, mlc_error *error);
+
+/* The same layers and values, for rows with another grid. The graph has no flattener. */
+mlc_status mlc_graph_resize(mlc_graph *resized, const mlc_graph *graph, mlc_shape grid,
+                            mlc_arena *arena, mlc_error *error);
 
 /* The tensors start as zeros. */
 mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *error);

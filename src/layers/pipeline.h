@@ -1,4 +1,7 @@
-/* A run of transforms, and the one way in which rows get from a user's array to a model. */
+/* A run of transforms, and the one way in which rows get from a user's array to a model.
+ *
+ * Before sequences and images the transforms work by position: each step or pixel is to them a row
+ * of channels. Such a pipeline takes rows of any number of positions, and never reads padding. */
 #pragma once
 
 #include "data/rows.h"
@@ -12,7 +15,20 @@ typedef struct {
     size_t columns;     /* of the rows that go in */
     size_t width;       /* of those that come out; 0 while a step has yet to learn its own */
     bool feeds_float32; /* so those must be finite in it */
+    size_t positions;   /* in a row of `columns`, if it works by position; otherwise 0 */
 } mlc_pipeline;
+
+/* The columns that the first transform takes. */
+static inline size_t mlc_pipeline_channels(const mlc_pipeline *pipeline) {
+    return pipeline->positions ? pipeline->columns / pipeline->positions : pipeline->columns;
+}
+
+/* What comes out for so many values of a row. */
+static inline size_t mlc_pipeline_width_for(const mlc_pipeline *pipeline, size_t columns) {
+    return pipeline->positions
+               ? columns / mlc_pipeline_channels(pipeline) * (pipeline->width / pipeline->positions)
+               : pipeline->width;
+}
 
 /* Appends a step with a user's options, named for its kind and number. */
 mlc_status mlc_pipeline_add(mlc_pipeline *pipeline, const mlc_transform_type *type,
@@ -60,8 +76,8 @@ static inline double mlc_rounded_at(const double *origins, size_t j, double valu
     return fabs(value) + (origins ? fabs(origins[j]) : 0);
 }
 
-/* Writes what comes out, for rows that have been checked, into floats [rows][width]. Fails if one
- * overflows. */
+/* Writes what comes out, for rows that have been checked, into floats [rows][width], with zeros
+ * for padding. Fails if one overflows. */
 mlc_status mlc_pipeline_apply(const mlc_pipeline *pipeline, mlc_array output, const mlc_rows *rows,
                               size_t threads, mlc_error *error);
 
@@ -89,7 +105,7 @@ void mlc_pipeline_write(const mlc_pipeline *pipeline, mlc_direction direction,
                         mlc_precision precision, void *scratch);
 
 /* Writes the gradient of some rows of `inputs` into an array of floats, at row picks.first, from
- * that of what came out for them. It needs twice the usual scratch. */
+ * that of what came out for them. That of padding is 0. It needs twice the usual scratch. */
 void mlc_pipeline_pull_back(const mlc_pipeline *pipeline, const mlc_array *array,
                             const mlc_source *inputs, mlc_picks picks, mlc_block gradient,
                             mlc_precision precision, void *scratch);

@@ -17,14 +17,16 @@ typedef struct {
     mlc_half which;
     bool checks;             /* that what comes out... */
     mlc_precision precision; /* ...is not infinite in this */
-    mlc_block end;           /* if it has data, [rows][width] for what comes out */
+    const mlc_array *output; /* unless NULL, [rows][width] for what comes out... */
+    mlc_block end;           /* ...which can go straight here, if this has data */
 } course;
 
 static course course_through(const mlc_pipeline *pipeline, size_t count, const mlc_rows *rows,
                              mlc_half which, size_t threads) {
     const mlc_route route = mlc_route_through(pipeline, count);
-    const size_t work = mlc_product(rows->count, route.size / route.rows);
-    return (course){.teaching = {.rows = rows->count,
+    const size_t lines = mlc_product(rows->count, mlc_max(pipeline->positions, 1));
+    const size_t work = mlc_product(lines, route.size / route.rows);
+    return (course){.teaching = {.rows = lines,
                                  .parts = mlc_clamp(work / PART_SIZE, 1, threads),
                                  .is_weighted = rows->weights || rows->stream,
                                  .room = mlc_clamp(mlc_rows_bytes(rows) / 2, SMALL_ROOM,
@@ -43,8 +45,7 @@ typedef struct {
     void *context;
     double *scratch; /* three buffers for each part */
 
-    const mlc_rows *chunk; /* of the stream, or all rows */
-    size_t rows_before;
+    const mlc_rows *chunk;          /* of the stream, or all rows */
     size_t faults[MLC_MAX_THREADS]; /* row * width + column, or SIZE_MAX */
 } pass;
 
@@ -69,23 +70,30 @@ static void visit_part(void *context, size_t part, size_t parts) {
     const mlc_range range = mlc_cut(job->chunk->count, 1, part, parts);
     double *scratch = job->scratch + part * 3 * route->size, weights[MLC_MOST_CHUNK_ROWS];
     job->faults[part] = SIZE_MAX;
-    for (size_t i = range.begin; i < range.end; i += route->rows) {
-        const mlc_picks picks = mlc_rows_range(job->chunk, i, mlc_min(route->rows, range.end - i));
+    for (size_t k = 0; k < route->rows; k++)
+        weights[k] = 1;
+    const mlc_picks picks = mlc_rows_range(job->chunk, range.begin, range.end - range.begin);
+    const size_t width = mlc_pipeline_width_at(route->pipeline, route->count);
+    const size_t spread = !route->by_position; /* the rows from one line to the next */
+    for (mlc_piece piece = {0}; mlc_route_next(route, &source, picks, &piece);) {
         const mlc_block end =
-            plan->end.data ? mlc_block_from(plan->end, i, MLC_FLOAT64) : plan->end;
-        const mlc_table table = mlc_route_follow(route, end, &source, picks, scratch);
+            plan->end.data ? mlc_block_from(plan->end, range.begin + piece.first, MLC_FLOAT64)
+                           : plan->end;
+        const mlc_table table = mlc_route_follow(route, end, &source, &piece, scratch);
         const size_t place = plan->checks
                                  ? find_overflow(table, plan->precision, scratch + 2 * route->size)
                                  : SIZE_MAX;
         if (place != SIZE_MAX) {
             job->faults[part] =
-                mlc_pick(picks, place / table.columns) * table.columns + place % table.columns;
+                mlc_pick(piece.picks, place / width * spread) * width + place % width;
             return;
         }
-        for (size_t k = 0; k < picks.count && (job->chunk->weights || i == range.begin); k++)
-            weights[k] = mlc_rows_weight(job->chunk, mlc_pick(picks, k));
+        for (size_t k = 0; job->chunk->weights && k < piece.lines; k++)
+            weights[k] = mlc_rows_weight(job->chunk, mlc_pick(piece.picks, k * spread));
         if (job->visit)
-            job->visit(job->context, &(mlc_excerpt){table, weights, job->rows_before + i, part});
+            job->visit(job->context, &(mlc_excerpt){table, weights, part});
+        if (plan->output && !end.data)
+            mlc_piece_write(route, &piece, plan->output, range.begin, table);
     }
 }
 
@@ -102,7 +110,7 @@ static mlc_status report_overflow(const pass *job, size_t fault, mlc_error *erro
 static mlc_status visit_chunks(pass *job, mlc_error *error) {
     const mlc_rows *rows = job->course->rows;
     const size_t parts = job->course->teaching.parts;
-    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk); job->rows_before += chunk->count) {
+    for (mlc_rows *chunk = NULL; mlc_rows_next(rows, &chunk);) {
         job->chunk = job->course->which == MLC_Y ? mlc_rows_of_targets(chunk) : chunk;
         mlc_parallel(parts, visit_part, job);
         for (size_t part = 0; part < parts; part++)
@@ -226,17 +234,13 @@ mlc_status mlc_pipeline_survey(double **statistics, mlc_pipeline pipeline, const
 
 /* ---- Writing out ---- */
 
-static void write_excerpt(void *array, const mlc_excerpt *excerpt) {
-    mlc_array_write(array, excerpt->first, excerpt->table.rows, excerpt->table.values, MLC_FLOAT64);
-}
-
 mlc_status mlc_pipeline_apply(const mlc_pipeline *pipeline, mlc_array output, const mlc_rows *rows,
                               size_t threads, mlc_error *error) {
     course plan = course_through(pipeline, pipeline->count, rows, MLC_X, threads);
     plan.checks = true;
     plan.precision = output.type == MLC_F32 ? MLC_FLOAT32 : MLC_FLOAT64;
-    const bool is_direct =
-        pipeline->count &&
+    plan.output = &output;
+    if (pipeline->count && !pipeline->positions)
         mlc_array_borrow(&plan.end, &output, (mlc_picks){NULL, 0, rows->count}, MLC_FLOAT64);
-    return mlc_teaching_pass(&plan.teaching, is_direct ? NULL : write_excerpt, &output, error);
+    return mlc_teaching_pass(&plan.teaching, NULL, NULL, error);
 }

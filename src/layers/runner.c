@@ -132,10 +132,14 @@ mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entri
     };
 }
 
-void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, mlc_picks picks) {
-    runner->pass.lengths = x->lengths.data ? runner->lengths : NULL;
-    for (size_t i = 0; runner->pass.lengths && i < picks.count; i++)
-        runner->lengths[i] = mlc_source_length(x, mlc_pick(picks, i));
+void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, size_t channels,
+                             mlc_picks picks) {
+    const mlc_shape *grid = &runner->graph->grid;
+    const bool differ =
+        grid->rank == MLC_SEQUENCES && (x->lengths.data || x->columns != grid->size * channels);
+    runner->pass.lengths = differ ? runner->lengths : NULL;
+    for (size_t i = 0; differ && i < picks.count; i++)
+        runner->lengths[i] = mlc_source_size(x, mlc_pick(picks, i)) / channels;
 }
 
 /* One layer's turn. */

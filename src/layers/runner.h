@@ -45,8 +45,10 @@ static inline mlc_lines mlc_runner_lines(const mlc_runner *runner, size_t place)
     return mlc_lines_in(&runner->graph->layers[place], &runner->pass, runner->graph->precision);
 }
 
-/* Gives the pass the lengths that these rows of x have, if any. They have been checked. */
-void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, mlc_picks picks);
+/* Gives the pass the lengths of these rows of x, which has `channels` values at each step. They
+ * have been checked, and none is longer than the graph's grid. */
+void mlc_runner_take_lengths(mlc_runner *runner, const mlc_source *x, size_t channels,
+                             mlc_picks picks);
 
 /* Also clears the gradients of the layers' outputs. */
 void mlc_runner_forward(const mlc_runner *runner);

@@ -57,7 +57,6 @@ static inline bool mlc_is_mere_rounding(double spread, double magnitude) {
 typedef struct {
     mlc_table table;
     const double *weights; /* [table.rows], positive */
-    size_t first;          /* how many rows of the pass come before */
     size_t part;           /* no two threads have the same */
 } mlc_excerpt;
 

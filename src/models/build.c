@@ -31,6 +31,7 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
     self->precision = (mlc_precision)model->settings.training.precision;
     self->is_autoencoder = model->settings.training.autoencoder;
     self->inputs = model->transforms;
+    self->inputs.positions = self->outlook.grid.rank ? self->outlook.grid.size : 0;
     self->inputs.feeds_float32 = self->precision == MLC_FLOAT32;
     return mlc_pipeline_plan(&self->inputs, input.size, &self->arena, error);
 }
@@ -39,7 +40,7 @@ mlc_status mlc_model_sketch(const mlc_learner **sketch, const mlc_model *model, 
                             mlc_arena *arena, mlc_error *error) {
     *sketch = NULL;
     const mlc_outlook outlook = mlc_outlook_of(model->layers, model->layer_count, input);
-    if (!outlook.rank)
+    if (!outlook.grid.rank)
         return MLC_OK;
     mlc_learner *self = mlc_take(arena, 1, sizeof *self);
     if (!self)
@@ -51,13 +52,24 @@ mlc_status mlc_model_sketch(const mlc_learner **sketch, const mlc_model *model, 
                           arena, error);
 }
 
+/* Of a row that comes out of the transforms. */
+static mlc_shape transformed_shape(const mlc_learner *learner) {
+    const size_t width = learner->inputs.width;
+    if (width == learner->shape.size)
+        return learner->shape;
+    mlc_shape shape = learner->outlook.grid;
+    shape.extent[shape.rank++] = width / shape.size;
+    shape.size = width;
+    return shape;
+}
+
 mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                  mlc_error *error) {
     const size_t width = learner->inputs.width;
     if (!width)
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "the transforms learn their width from rows; use mlc_model_build_for");
-    const mlc_shape input = width == learner->shape.size ? learner->shape : mlc_flat_shape(width);
+    const mlc_shape input = transformed_shape(learner);
     if (learner->is_autoencoder) {
         const mlc_learner *sketch;
         MLC_TRY(mlc_model_sketch(&sketch, model, input, &learner->arena, error));

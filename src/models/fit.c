@@ -54,8 +54,7 @@ static mlc_status prepare_engines(mlc_model *model, mlc_attempt *attempt, mlc_er
                                mlc_load_of(fit->validation, fit->validation->count), threads,
                                error));
     mlc_engine *kept = model->partial_engine;
-    if (kept && !attempt->fresh && kept->load.batch == load.batch &&
-        kept->load.entries == load.entries && kept->threads == threads) {
+    if (kept && !attempt->fresh && mlc_load_is(&kept->load, &load) && kept->threads == threads) {
         fit->engine = kept;
         model->partial_engine = NULL;
     } else if (!fit->training->solver) {

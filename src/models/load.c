@@ -167,7 +167,8 @@ static mlc_status plan_learner(loader *self, mlc_error *error) {
         return REFUSE(error, "it cannot have %llu outputs", (unsigned long long)outputs);
 
     mlc_model lender = *self->model;
-    MLC_TRY(lend_tensors(&lender.transforms, self, shape.size, error));
+    const mlc_shape grid = mlc_outlook_of(lender.layers, lender.layer_count, shape).grid;
+    MLC_TRY(lend_tensors(&lender.transforms, self, shape.size / grid.size, error));
     MLC_TRY(mlc_model_begin_learner(&self->learner, &lender, shape, error));
     mlc_learner *learner = self->learner;
     MLC_TRY(mlc_model_plan_layers(learner, self->model, (size_t)outputs, error));

@@ -16,9 +16,10 @@ typedef struct {
     void *gradient;       /* real[graph.trained]: what waits for a step */
     size_t rows_waiting;  /* behind that gradient */
     bool can_go_backward; /* the engine holds a forward pass */
-    double *inputs;       /* the engine's: that pass's rows, if there are transforms... */
-    void *scratch;        /* ...and room to take gradients back through them */
-    mlc_block flat;       /* the engine's: outputs that have a grid, as flat rows */
+    mlc_source x;   /* that pass's rows, whose values the engine has if there are transforms... */
+    void *scratch;  /* ...and room to take gradients back through them */
+    size_t outputs; /* in a row of that pass's result */
+    mlc_block flat; /* the engine's: outputs that have a grid, as flat rows */
 } mlc_own_loop;
 
 /* One call of mlc_model_add. */

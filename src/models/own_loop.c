@@ -7,13 +7,23 @@ static mlc_status check_model(mlc_model *model, mlc_error *error) {
     return mlc_model_check_built(model, error);
 }
 
-static size_t row_outputs(const mlc_graph *graph) {
-    return mlc_graph_last(graph)->grid.size * mlc_graph_outputs(graph);
+/* For a row of x of that shape. */
+static size_t row_outputs(const mlc_learner *learner, mlc_shape shape) {
+    return mlc_learner_output_grid(learner, shape).size * mlc_graph_outputs(&learner->graph);
+}
+
+/* Sequences may be shorter than those that it was planned for. */
+static bool has_room(const mlc_engine *engine, const mlc_dataset *data) {
+    const mlc_shape *own = &engine->graph.grid,
+                    grid = mlc_learner_grid(engine->learner, data->shape);
+    return engine->load.batch >= data->count &&
+           (own->rank == MLC_SEQUENCES ? own->size >= grid.size
+                                       : memcmp(own, &grid, sizeof grid) == 0);
 }
 
 /* Makes everything that the three calls need. The stepper's state is made here too, if the options
  * name a rule, so that a step finds it ready. */
-static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
+static mlc_status make_room(mlc_model *model, const mlc_dataset *data, mlc_error *error) {
     mlc_own_loop *loop = &model->loop;
     mlc_learner *learner = model->learner;
     const mlc_graph *graph = &learner->graph;
@@ -24,16 +34,18 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     if (training->method == MLC_BY_DESCENT)
         MLC_TRY(mlc_stepper_configure(&learner->stepper, &training->update, graph->trained,
                                       graph->precision, error));
-    if (loop->engine && loop->engine->load.batch >= rows &&
+    if (loop->engine && has_room(loop->engine, data) &&
         loop->engine->threads == mlc_model_threads(model))
         return MLC_OK;
+    const size_t rows = data->count;
     mlc_engine *engine;
-    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP, (mlc_load){rows, 0},
-                           mlc_model_threads(model), error));
+    MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_SERVE_A_LOOP,
+                           (mlc_load){rows, .shape = data->shape}, mlc_model_threads(model),
+                           error));
     const size_t kept = learner->inputs.count ? rows : 0;
-    double *inputs = mlc_take(&engine->arena, kept, learner->inputs.columns * sizeof *inputs);
+    double *inputs = mlc_take(&engine->arena, kept, data->x.columns * sizeof *inputs);
     void *scratch = mlc_take(&engine->arena, 2, mlc_pipeline_scratch(&learner->inputs));
-    const size_t width = row_outputs(graph);
+    const size_t width = row_outputs(learner, data->shape);
     const mlc_block flat = {mlc_take(&engine->arena, mlc_graph_last(graph)->grid.rank ? rows : 0,
                                      width * mlc_real_size(graph->precision)),
                             width};
@@ -43,7 +55,7 @@ static mlc_status make_room(mlc_model *model, size_t rows, mlc_error *error) {
     }
     mlc_engine_free(loop->engine);
     loop->engine = engine;
-    loop->inputs = inputs;
+    loop->x.dense.data = inputs;
     loop->scratch = scratch;
     loop->flat = flat;
     return MLC_OK;
@@ -57,7 +69,8 @@ static mlc_status refuse(const mlc_array *array, const char *name, size_t row, s
         mlc_array_get(array, row, column), row, column);
 }
 
-/* Reads rows into one of the runner's blocks, and checks them there, which needs no memory. */
+/* Reads rows into one of the runner's blocks, and checks them there, which needs no memory. Padding
+ * is not checked. */
 static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipeline,
                               mlc_direction direction, mlc_block block, const mlc_source *source,
                               const char *name, mlc_error *error) {
@@ -65,43 +78,48 @@ static mlc_status read_finite(const mlc_runner *runner, const mlc_pipeline *pipe
     const size_t rows = runner->pass.rows;
     mlc_pipeline_read(pipeline, direction, block, source, (mlc_picks){NULL, 0, rows}, precision,
                       runner->scratch);
-    size_t row = 0, column = 0;
-    for (; row < rows; row++) {
-        const size_t size = pipeline->count ? pipeline->width : mlc_source_size(source, row);
-        column = mlc_loops_for(precision)->find_nonfinite(
+    for (size_t row = 0; row < rows; row++) {
+        const mlc_range lines = mlc_lines_of(mlc_runner_output(runner), (mlc_range){row, row + 1});
+        const size_t size = direction == MLC_APPLY
+                                ? mlc_pipeline_width_for(pipeline, mlc_source_size(source, row))
+                                : (lines.end - lines.begin) * mlc_graph_outputs(runner->graph);
+        const size_t column = mlc_loops_for(precision)->find_nonfinite(
             mlc_block_from(block, row, precision).data, size);
+        if (column < size && direction == MLC_APPLY && pipeline->count)
+            return MLC_FAIL(error, MLC_ERROR_DATA,
+                            "row %zu overflows, in column %zu of what comes out of %s", row, column,
+                            pipeline->steps[pipeline->count - 1].name);
         if (column < size)
-            break;
+            return refuse(&source->dense, name, row, column, error);
     }
-    if (row == rows)
-        return MLC_OK;
-    if (direction == MLC_APPLY && pipeline->count)
-        return MLC_FAIL(error, MLC_ERROR_DATA,
-                        "row %zu overflows, in column %zu of what comes out of %s", row, column,
-                        pipeline->steps[pipeline->count - 1].name);
-    return refuse(&source->dense, name, row, column, error);
+    return MLC_OK;
 }
 
-static mlc_array kept_inputs(const mlc_model *model, size_t rows) {
-    return mlc_matrix_f64(model->loop.inputs, (int64_t)rows,
-                          (int64_t)model->learner->inputs.columns);
-}
-
-/* Copies and checks rows for the transforms, whose gradients will depend on them. *inputs becomes
- * the copy. */
-static mlc_status keep_inputs(const mlc_model *model, mlc_array *inputs, size_t rows,
-                              mlc_error *error) {
-    const mlc_pipeline *pipeline = &model->learner->inputs;
+/* Remembers the form of x for the backward pass. Its values are copied and checked if there are
+ * transforms, whose gradients will depend on them. */
+static mlc_status keep_inputs(mlc_own_loop *loop, const mlc_source *x, mlc_error *error) {
+    const mlc_pipeline *pipeline = &loop->engine->learner->inputs;
+    const mlc_pass *pass = &loop->engine->lanes[0].runner.pass;
     const mlc_loops *loops = mlc_loops_for(MLC_FLOAT64);
-    const size_t columns = pipeline->columns;
-    mlc_array_read((mlc_block){model->loop.inputs, columns}, inputs, (mlc_picks){NULL, 0, rows},
-                   MLC_FLOAT64);
-    *inputs = kept_inputs(model, rows);
-    const size_t place = (mlc_pipeline_takes_missing(pipeline)
-                              ? loops->find_infinite
-                              : loops->find_nonfinite)(inputs->data, rows * columns);
-    return place < rows * columns ? refuse(inputs, "x", place / columns, place % columns, error)
-                                  : MLC_OK;
+    const int64_t rows = (int64_t)pass->rows;
+    double *values = loop->x.dense.data;
+    loop->x = (mlc_source){.dense = mlc_matrix_f64(values, rows, (int64_t)x->columns),
+                           .columns = x->columns,
+                           .lengths = mlc_matrix_i64((const int64_t *)pass->lengths, rows, 1),
+                           .channels = mlc_pipeline_channels(pipeline)};
+    if (!pipeline->count)
+        return MLC_OK;
+    mlc_source_read((mlc_block){values, x->columns}, x, (mlc_picks){NULL, 0, pass->rows},
+                    MLC_FLOAT64);
+    for (size_t row = 0; row < pass->rows; row++) {
+        const size_t size = mlc_source_size(x, row);
+        const size_t column = (mlc_pipeline_takes_missing(pipeline)
+                                   ? loops->find_infinite
+                                   : loops->find_nonfinite)(values + row * x->columns, size);
+        if (column < size)
+            return refuse(&x->dense, "x", row, column, error);
+    }
+    return MLC_OK;
 }
 
 static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array *lengths,
@@ -112,22 +130,29 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array 
     mlc_array outputs;
     MLC_TRY(mlc_dataset_view(&data, x, error));
     const size_t rows = data.count;
-    MLC_TRY(mlc_array_expect(&data.x.dense, x, "x", rows, learner->inputs.columns, error));
+    const mlc_rows all = mlc_rows_all(&data);
+    if (graph->grid.rank)
+        MLC_TRY(mlc_learner_check_shape(learner, &all, error));
+    else
+        MLC_TRY(mlc_array_expect(&data.x.dense, x, "x", rows, learner->inputs.columns, error));
+    data.x.columns = mlc_array_row_size(&data.x.dense);
     MLC_TRY(mlc_dataset_set_lengths(&data, lengths, error));
-    MLC_TRY(mlc_learner_check_lengths(learner, &(mlc_rows){.data = &data, .count = rows}, error));
-    MLC_TRY(mlc_array_expect_floats(&outputs, output, "output", rows, row_outputs(graph), error));
-    MLC_TRY(make_room(model, rows, error));
+    MLC_TRY(mlc_learner_check_lengths(learner, &all, error));
+    MLC_TRY(mlc_array_expect_floats(&outputs, output, "output", rows,
+                                    row_outputs(learner, data.shape), error));
+    MLC_TRY(make_room(model, &data, error));
 
     mlc_runner *runner = &model->loop.engine->lanes[0].runner;
     model->loop.can_go_backward = false;
+    model->loop.outputs = mlc_array_row_size(&outputs);
     runner->pass.rows = rows;
     runner->pass.training = training;
     runner->pass.seed = (uint64_t)model->settings.training.seed;
     runner->pass.batch = learner->batches;
     runner->pass.state_is_settled = learner->state_was_given;
-    mlc_runner_take_lengths(runner, &data.x, (mlc_picks){NULL, 0, rows});
-    if (learner->inputs.count)
-        MLC_TRY(keep_inputs(model, &data.x.dense, rows, error));
+    mlc_runner_take_lengths(runner, &data.x, mlc_learner_channels(learner),
+                            (mlc_picks){NULL, 0, rows});
+    MLC_TRY(keep_inputs(&model->loop, &data.x, error));
     MLC_TRY(read_finite(runner, &learner->inputs, MLC_APPLY, runner->input, &data.x, "x", error));
     MLC_TRY(mlc_blas_reserve(runner->threads, error));
     mlc_runner_forward(runner);
@@ -174,11 +199,11 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
     const mlc_runner *runner = &loop->engine->lanes[0].runner;
     const size_t rows = runner->pass.rows;
     mlc_array outputs, inputs;
-    MLC_TRY(mlc_array_expect(&outputs, output_gradient, "output_gradient", rows, row_outputs(graph),
-                             error));
+    MLC_TRY(
+        mlc_array_expect(&outputs, output_gradient, "output_gradient", rows, loop->outputs, error));
     if (input_gradient)
         MLC_TRY(mlc_array_expect_floats(&inputs, input_gradient, "input_gradient", rows,
-                                        learner->inputs.columns, error));
+                                        loop->x.columns, error));
     const mlc_node *last = mlc_runner_output(runner);
     const mlc_source given = mlc_dense_source(&outputs);
     MLC_TRY(read_finite(runner, mlc_learner_output_scaling(learner), MLC_INVERT_GRADIENT,
@@ -199,12 +224,9 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
                                             .add = loop->rows_waiting});
     *to_input = room;
     mlc_blas_release(runner->threads);
-    if (input_gradient) {
-        const mlc_array kept = kept_inputs(model, rows);
-        const mlc_source source = mlc_dense_source(&kept);
-        mlc_pipeline_pull_back(&learner->inputs, &inputs, &source, (mlc_picks){NULL, 0, rows}, room,
-                               graph->precision, loop->scratch);
-    }
+    if (input_gradient)
+        mlc_pipeline_pull_back(&learner->inputs, &inputs, &loop->x, (mlc_picks){NULL, 0, rows},
+                               room, graph->precision, loop->scratch);
     loop->rows_waiting += rows;
     loop->can_go_backward = false;
     return MLC_OK;

@@ -23,7 +23,7 @@ mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learn
     mlc_engine *engine;
     MLC_TRY(mlc_engine_new(&engine, learner, MLC_TO_PREDICT, workspace->load, threads, error));
     workspace->piece_rows =
-        mlc_min(engine->block * mlc_graph_last(graph)->grid.size,
+        mlc_min(engine->block * mlc_graph_last(&engine->graph)->grid.size,
                 mlc_round_up(1 + PIECE_SIZE / mlc_graph_outputs(graph), MLC_PAD));
     const size_t trays =
         learner->criterion.loss->meaning == MLC_QUANTITIES ? 0 : engine->lane_count;
@@ -74,8 +74,7 @@ static void serve_steps(const mlc_prediction *self, const mlc_runner *runner, si
     const mlc_array *output = &self->output;
     const mlc_range lines = mlc_lines_of(mlc_runner_output(runner), (mlc_range){i, i + 1});
     const size_t row = runner->pass.first_row + i, count = lines.end - lines.begin;
-    const size_t size = mlc_array_row_size(output);
-    const size_t width = size / mlc_graph_last(runner->graph)->grid.size;
+    const size_t size = mlc_array_row_size(output), width = self->columns;
     const size_t run = (size_t)output->shape[output->rank - 1] / width;
     const int64_t stride = output->strides[output->rank - 1];
     mlc_prediction piece = {self->learner, .workspace = self->workspace, .wish = self->wish};
@@ -158,8 +157,6 @@ static mlc_status predict_rows(mlc_prediction *self, bool must_check, mlc_arena 
 
 static mlc_status fill(mlc_prediction *self, mlc_rows *rows, mlc_arena *arena, mlc_error *error) {
     const mlc_learner *learner = self->learner;
-    MLC_TRY(mlc_learner_check_shape(learner, rows, error));
-    MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
     if (self->wish == MLC_LOSSES)
         MLC_TRY(mlc_targets_guard(rows, learner, self->threads, arena, error));
     MLC_TRY(predict_rows(self, false, arena, error));
@@ -203,11 +200,12 @@ static mlc_status settle_wish(mlc_wish *wish, const mlc_oracle *oracle, mlc_erro
 static mlc_status expect_output(mlc_prediction *self, const mlc_array *output, mlc_error *error) {
     const mlc_wish wish = self->wish;
     const size_t outputs = mlc_graph_outputs(&self->learner->graph);
-    const size_t columns = wish == MLC_LABELS || wish == MLC_LOSSES ? 1
-                           : wish == MLC_PROBABILITIES              ? mlc_max(outputs, 2)
-                                                                    : outputs;
+    const size_t columns = self->columns = wish == MLC_LABELS || wish == MLC_LOSSES ? 1
+                                           : wish == MLC_PROBABILITIES ? mlc_max(outputs, 2)
+                                                                       : outputs;
     const size_t positions =
-        wish == MLC_LOSSES ? 1 : mlc_graph_last(&self->learner->graph)->grid.size;
+        wish == MLC_LOSSES ? 1
+                           : mlc_learner_output_grid(self->learner, self->rows->data->shape).size;
     MLC_TRY(
         (wish == MLC_LABELS || wish == MLC_ANSWERS ? mlc_array_expect : mlc_array_expect_floats)(
             &self->output, output, "output", self->rows->count, positions * columns, error));
@@ -233,6 +231,8 @@ mlc_status mlc_predict(const mlc_oracle *oracle, const mlc_dataset *data, mlc_wi
     mlc_rows rows = mlc_rows_all(data);
     mlc_prediction self = {oracle->learner, &rows, oracle->threads, oracle->workspace,
                            .wish = wish};
+    MLC_TRY(mlc_learner_check_shape(oracle->learner, &rows, error));
+    MLC_TRY(mlc_learner_check_lengths(oracle->learner, &rows, error));
     MLC_TRY(expect_output(&self, output, error));
     mlc_arena arena = {0};
     const mlc_float_mode host = mlc_float_mode_enter();

@@ -52,6 +52,7 @@ typedef struct {
     mlc_workspace *workspace;
     mlc_wish wish;
     mlc_array output;
+    size_t columns;      /* of `output`, for each position of the last layer */
     bool is_checked;     /* otherwise each block of x is, while it is in cache */
     atomic_size_t fault; /* the first row that overflowed or whose block is in doubt, or SIZE_MAX */
 } mlc_prediction;

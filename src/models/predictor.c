@@ -76,17 +76,25 @@ void mlc_predictor_free(mlc_predictor *predictor) {
     mlc_free(predictor);
 }
 
+/* One sequence fits the buffers that are always there, unless it is longer than the model's own. */
+static bool fits_row(const mlc_learner *learner, const mlc_dataset *x) {
+    if (learner->outlook.grid.rank == MLC_IMAGES)
+        return mlc_learner_grid(learner, x->shape).extent[0] == learner->shape.extent[0] &&
+               x->shape.size == learner->shape.size;
+    return x->shape.size <= learner->shape.size;
+}
+
 /* Batches are planned for by powers of two. So like batches share their buffers, and yet an answer
  * does not depend on the calls before it. */
-static mlc_workspace *workspace_for(mlc_predictor *self, size_t rows) {
-    if (rows == 1)
+static mlc_workspace *workspace_for(mlc_predictor *self, const mlc_dataset *x) {
+    if (x->count == 1 && fits_row(self->snapshot->learner, x))
         return &self->row;
-    size_t batch = 2;
-    while (batch < mlc_min(rows, LARGE_BATCH))
-        batch *= 2;
-    if (self->batch.load.batch != batch) {
+    mlc_load load = {1, .shape = x->shape};
+    while (load.batch < mlc_min(x->count, LARGE_BATCH))
+        load.batch *= 2;
+    if (!mlc_load_is(&self->batch.load, &load)) {
         mlc_engine_free(self->batch.engine);
-        self->batch = (mlc_workspace){.load.batch = batch, .is_kept = true};
+        self->batch = (mlc_workspace){.load = load, .is_kept = true};
     }
     return &self->batch;
 }
@@ -98,7 +106,7 @@ static mlc_status ask(mlc_predictor *self, mlc_wish wish, const mlc_array *x,
     MLC_TRY(mlc_dataset_view(&self->x, x, error));
     const size_t rows = self->x.count;
     const mlc_oracle oracle = {self->kind, self->snapshot->learner, rows > 1 ? self->threads : 1,
-                               workspace_for(self, rows)};
+                               workspace_for(self, &self->x)};
     return mlc_predict(&oracle, &self->x, wish, output, error);
 }
 

@@ -96,7 +96,7 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
     mlc_rows unrolled = *rows;
     reading->unrolls = mlc_graph_last(&sketch->graph)->grid.rank;
     if (reading->unrolls) {
-        MLC_TRY(mlc_unrolled_width(&reading->outputs, &sketch->graph, data, error));
+        MLC_TRY(mlc_unrolled_width(&reading->outputs, sketch, data, error));
         MLC_TRY(mlc_rows_unroll(&unrolled, sketch, arena, error));
     }
     return mlc_unrolling_hint(interpret(reading, model, &unrolled, partial, arena, error),

@@ -13,9 +13,10 @@ static mlc_status transform(const mlc_model *model, const mlc_dataset *data,
     const size_t threads = mlc_model_threads(model);
     const mlc_rows rows = mlc_rows_all(data);
     mlc_array matrix;
-    MLC_TRY(mlc_array_expect_floats(&matrix, output, "output", rows.count, learner->inputs.width,
-                                    error));
     MLC_TRY(mlc_learner_check_inputs(learner, &rows, threads, error));
+    MLC_TRY(mlc_array_expect_floats(&matrix, output, "output", rows.count,
+                                    mlc_pipeline_width_for(&learner->inputs, data->shape.size),
+                                    error));
     return mlc_pipeline_apply(&learner->inputs, matrix, &rows, threads, error);
 }
 

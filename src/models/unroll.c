@@ -15,20 +15,21 @@ static mlc_form_text axes_of(mlc_shape shape) {
     return axes;
 }
 
-mlc_status mlc_unrolled_width(size_t *width, const mlc_graph *graph, const mlc_dataset *data,
+mlc_status mlc_unrolled_width(size_t *width, const mlc_learner *learner, const mlc_dataset *data,
                               mlc_error *error) {
-    const mlc_layer *last = mlc_graph_last(graph);
-    const mlc_shape given = data->target_shape;
-    *width = given.size / last->grid.size;
-    if (begins_with(given, last->grid))
+    const mlc_layer *last = mlc_graph_last(&learner->graph);
+    const mlc_shape given = data->target_shape,
+                    grid = mlc_learner_output_grid(learner, data->shape);
+    *width = given.size / mlc_max(grid.size, 1);
+    if (begins_with(given, grid))
         return MLC_OK;
     const bool is_sequence = last->grid.rank == MLC_SEQUENCES;
     return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                     "y is [rows%s], but the last layer, %s, answers for each %s and needs y to "
                     "begin [rows%s]; %s",
                     axes_of(given).text, last->name, is_sequence ? "step" : "pixel",
-                    axes_of(last->grid).text,
-                    begins_with(given, graph->grid)
+                    axes_of(grid).text,
+                    begins_with(given, mlc_learner_grid(learner, data->shape))
                         ? "to keep the size of x, use padding=same and no stride or pooling"
                     : is_sequence ? "for one answer a row, put global_max_pool or flatten before "
                                     "it, or give a recurrent layer output=last"
@@ -47,13 +48,14 @@ mlc_status mlc_unrolling_hint(mlc_status status, const mlc_graph *graph, const m
 }
 
 /* Returns how many steps there are in all. A row that is repeated keeps the last of its spans. */
-static size_t find_spans(const mlc_rows *rows, const mlc_graph *graph) {
+static size_t find_spans(const mlc_rows *rows, const mlc_learner *learner) {
+    const size_t most = mlc_learner_output_grid(learner, rows->data->shape).size;
     size_t count = 0;
     for (size_t i = 0; i < rows->count; i++) {
         const size_t row = mlc_rows_at(rows, i), first = count;
         count += rows->data->x.lengths.data
-                     ? mlc_graph_length(graph, mlc_dataset_length(rows->data, row))
-                     : mlc_graph_last(graph)->grid.size;
+                     ? mlc_graph_length(&learner->graph, mlc_dataset_length(rows->data, row))
+                     : most;
         rows->spans[row] = (mlc_range){first, count};
     }
     return count;
@@ -86,16 +88,15 @@ static mlc_status unroll(const void *context, mlc_rows *rows, size_t threads, ml
                          mlc_error *error) {
     (void)threads;
     const mlc_learner *learner = context;
-    const mlc_graph *graph = &learner->graph;
     size_t width;
     MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
-    MLC_TRY(mlc_unrolled_width(&width, graph, rows->data, error));
+    MLC_TRY(mlc_unrolled_width(&width, learner, rows->data, error));
     mlc_dataset *data = mlc_take(arena, 1, sizeof *data);
     mlc_rows *steps = rows->steps = mlc_take(arena, 1, sizeof *steps);
     rows->spans = mlc_take_uncleared(arena, rows->data->rows, sizeof *rows->spans);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the targets of the steps");
-    const size_t count = find_spans(rows, graph);
+    const size_t count = find_spans(rows, learner);
     *data = (mlc_dataset){
         .y = pack(rows, count, width, arena), .rows = count, .targets = width, .count = count};
     *steps = mlc_rows_all(data);

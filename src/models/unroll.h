@@ -5,7 +5,7 @@
 #include "training/learner.h"
 
 /* The values that y has for each position of the last layer. Fails unless y has that grid. */
-mlc_status mlc_unrolled_width(size_t *width, const mlc_graph *graph, const mlc_dataset *data,
+mlc_status mlc_unrolled_width(size_t *width, const mlc_learner *learner, const mlc_dataset *data,
                               mlc_error *error);
 
 /* Sets rows->steps and rows->spans, by mlc_rows_prepare. The learner must last as long as the rows.

@@ -106,14 +106,14 @@ static void forward(stage *at, size_t first, size_t count) {
         mlc_runner_forward(runner);
         return;
     }
-    mlc_runner_take_lengths(runner, &at->work->batch.rows->data->x,
+    mlc_runner_take_lengths(runner, &at->work->batch.rows->data->x, mlc_learner_channels(learner),
                             picks_of(at, (mlc_range){0, count}));
     if (count == 1 && at->work->batch.is_followed)
         borrow(&next, at, (mlc_range){1, 2});
     runner->pass.upcoming = next.data;
     if (!borrow(input, at, (mlc_range){0, count})) {
         *input = runner->input;
-        mlc_parallel(mlc_threads_for(READING_COST * learner->inputs.width, count,
+        mlc_parallel(mlc_threads_for(READING_COST * runner->graph->layers[0].shape.size, count,
                                      mlc_min(count, runner->threads)),
                      read_part, at);
         fetch_next(&at->work->batch, at->work->engine->load.entries);

@@ -10,6 +10,8 @@
 #include "layers/runner.h"
 #include "training/learner.h"
 
+#include <string.h>
+
 typedef enum {
     MLC_TO_PREDICT,
     MLC_TO_TRAIN,
@@ -29,15 +31,22 @@ typedef struct {
 
 /* What an engine is planned for. */
 typedef struct {
-    size_t batch;   /* the most rows */
-    size_t entries; /* in a typical sparse row; 0 for dense rows */
+    size_t batch;    /* the most rows */
+    size_t entries;  /* in a typical sparse row; 0 for dense rows */
+    mlc_shape shape; /* of a row of x; all zeros for the learner's own */
+    size_t longest;  /* the most steps that count in a sequence; 0 for all */
 } mlc_load;
 
 mlc_load mlc_load_of(const mlc_rows *rows, size_t batch);
 
+static inline bool mlc_load_is(const mlc_load *load, const mlc_load *other) {
+    return memcmp(load, other, sizeof *load) == 0;
+}
+
 typedef struct {
     mlc_arena arena;
     mlc_learner *learner; /* not changed by an engine that predicts */
+    mlc_graph graph;      /* the learner's, with the grid that the load needs */
     mlc_load load;
     size_t threads;
     bool keeps_sparse; /* otherwise sparse rows are made dense, block by block */

@@ -18,16 +18,25 @@ enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 <<
 /* A stream's rows are not at hand, so they are presumed to have this many entries. */
 enum { STREAMED_ENTRIES = 64 };
 
-/* A power of two, so that like batches can share an engine. */
+/* The entries are a power of two, so that like batches can share an engine. */
 mlc_load mlc_load_of(const mlc_rows *rows, size_t batch) {
     const mlc_source *x = &rows->data->x;
+    mlc_load load = {batch, 0, rows->data->shape, mlc_rows_longest(rows)};
     if (!mlc_source_is_sparse(x))
-        return (mlc_load){batch, 0};
+        return load;
     const size_t mean = rows->stream ? STREAMED_ENTRIES : x->sparse.size / rows->data->rows;
-    size_t entries = 1;
-    while (entries < mlc_min(mean, x->columns))
-        entries *= 2;
-    return (mlc_load){batch, entries};
+    for (load.entries = 1; load.entries < mlc_min(mean, x->columns);)
+        load.entries *= 2;
+    return load;
+}
+
+/* Sequences are planned for as if they had no more padding than they must. */
+static mlc_shape grid_for(const mlc_learner *learner, mlc_load load) {
+    const mlc_shape own = learner->outlook.grid;
+    if (!own.rank || learner->graph.flattener || !load.shape.rank)
+        return own;
+    const mlc_shape grid = mlc_learner_grid(learner, load.shape);
+    return own.rank == MLC_SEQUENCES && load.longest ? mlc_flat_shape(load.longest) : grid;
 }
 
 static bool can_keep_sparse(const mlc_learner *learner) {
@@ -77,7 +86,7 @@ static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, 
 
 static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t threads) {
     const mlc_learner *learner = engine->learner;
-    const mlc_graph *graph = &learner->graph;
+    const mlc_graph *graph = &engine->graph;
     const size_t outputs = mlc_graph_outputs(graph), size = mlc_real_size(graph->precision);
     const size_t scratch =
         mlc_max(mlc_measure_scratch(outputs), mlc_max(mlc_pipeline_scratch(&learner->inputs),
@@ -102,12 +111,16 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
         lane->losses = mlc_take(arena, lines, size);
 }
 
-mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
-                          mlc_load load, size_t threads, mlc_error *error) {
-    const mlc_graph *graph = &learner->graph;
+static mlc_status plan(mlc_engine *self, mlc_duty duty, mlc_error *error) {
+    const mlc_learner *learner = self->learner;
+    const mlc_graph *graph = &self->graph;
+    const mlc_load load = self->load;
+    const size_t threads = self->threads;
+    MLC_TRY(mlc_graph_resize(&self->graph, &learner->graph, grid_for(learner, load), &self->arena,
+                             error));
     const size_t batch = load.batch;
     const bool sparse = load.entries && can_keep_sparse(learner);
-    const mlc_load taken = {batch, sparse ? load.entries : 0};
+    const mlc_load taken = {batch, .entries = sparse ? load.entries : 0};
     const size_t lanes = count_lanes(graph, duty, taken, threads);
     const bool whole = duty == MLC_TO_SERVE_A_LOOP || (duty == MLC_TO_TRAIN && graph->couples_rows);
     const size_t efficient = lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS;
@@ -116,27 +129,31 @@ mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_d
         return MLC_FAIL(error, MLC_ERROR_MEMORY, "a batch of %zu rows is past the limit of %d",
                         batch, MLC_MAX_WIDTH);
 
-    mlc_engine *self = *engine = mlc_allocate(1, sizeof *self);
-    if (!self)
-        return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
-    *self = (mlc_engine){.learner = (mlc_learner *)learner,
-                         .load = load,
-                         .threads = threads,
-                         .keeps_sparse = sparse,
-                         .cost = mlc_row_cost(graph, taken.entries),
-                         .block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit),
-                         .lane_count = lanes};
+    self->keeps_sparse = sparse;
+    self->cost = mlc_row_cost(graph, taken.entries);
+    self->block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit);
+    self->lane_count = lanes;
     self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);
     /* An update may have to visit every weight, however sparse the rows. */
     const size_t shared = duty == MLC_TO_PREDICT ? self->cost : mlc_max(self->cost, graph->cost);
     for (size_t i = 0; self->lanes && i < lanes; i++)
         plan_lane(self, &self->lanes[i], duty,
                   lanes > 1 ? 1 : mlc_threads_for(shared, self->block, threads));
-    if (!self->arena.failed)
-        return MLC_OK;
-    mlc_engine_free(self);
-    *engine = NULL;
-    return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
+    return self->arena.failed ? MLC_OUT_OF_MEMORY(error, "the layers' buffers") : MLC_OK;
+}
+
+mlc_status mlc_engine_new(mlc_engine **engine, const mlc_learner *learner, mlc_duty duty,
+                          mlc_load load, size_t threads, mlc_error *error) {
+    mlc_engine *self = *engine = mlc_allocate(1, sizeof *self);
+    if (!self)
+        return MLC_OUT_OF_MEMORY(error, "the layers' buffers");
+    *self = (mlc_engine){.learner = (mlc_learner *)learner, .load = load, .threads = threads};
+    const mlc_status status = plan(self, duty, error);
+    if (status) {
+        mlc_engine_free(self);
+        *engine = NULL;
+    }
+    return status;
 }
 
 void mlc_engine_free(mlc_engine *engine) {

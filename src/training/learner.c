@@ -25,9 +25,58 @@ bool mlc_learner_ends_in_link(const mlc_learner *learner) {
     return link && strcmp(link, mlc_graph_last(&learner->graph)->activation->component.name) == 0;
 }
 
+mlc_shape mlc_learner_grid(const mlc_learner *learner, mlc_shape shape) {
+    const mlc_shape own = learner->outlook.grid;
+    return shape.size == learner->shape.size && shape.rank != learner->shape.rank
+               ? own
+               : mlc_first_axes(shape, own.rank);
+}
+
+mlc_shape mlc_learner_output_grid(const mlc_learner *learner, mlc_shape shape) {
+    const mlc_shape own = mlc_graph_last(&learner->graph)->grid;
+    if (own.rank != MLC_SEQUENCES || shape.size == learner->shape.size)
+        return own;
+    return mlc_flat_shape(mlc_graph_length(&learner->graph, shape.extent[0]));
+}
+
+/* Whether such rows differ from the learner's in their grid alone. */
+static bool has_other_grid(const mlc_learner *learner, const mlc_shape *given) {
+    const mlc_shape own = learner->outlook.grid;
+    if (!own.rank || given->rank < own.rank || given->rank > own.rank + 1)
+        return false;
+    const mlc_shape grid = mlc_first_axes(*given, own.rank);
+    return given->size / grid.size == mlc_learner_channels(learner) &&
+           memcmp(&grid, &own, sizeof grid) != 0;
+}
+
+static mlc_status check_other_grid(const mlc_learner *learner, const mlc_shape *given,
+                                   mlc_error *error) {
+    const mlc_graph *graph = &learner->graph;
+    const mlc_shape own = learner->outlook.grid;
+    const bool ends_flat = graph->layers && !mlc_graph_last(graph)->grid.rank;
+    const bool is_image = own.rank == MLC_IMAGES;
+    const char *reason = graph->flattener                       ? "it flattens them"
+                         : learner->is_autoencoder && ends_flat ? "it gives them back as flat rows"
+                         : is_image && graph->layers && !ends_flat ? "it gives images"
+                                                                   : NULL;
+    if (!reason)
+        return MLC_OK;
+    const char *name = graph->layers[graph->flattener ? graph->flattener : graph->count - 1].name;
+    if (is_image)
+        return MLC_FAIL(
+            error, MLC_ERROR_ARGUMENT,
+            "x has images of %zu by %zu, but the model takes only %zu by %zu, as %s at %s",
+            given->extent[0], given->extent[1], own.extent[0], own.extent[1], reason, name);
+    return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                    "x has %zu steps, but the model takes only %zu, as %s at %s", given->extent[0],
+                    own.size, reason, name);
+}
+
 mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
                                    mlc_error *error) {
     const mlc_shape *given = &rows->data->shape, *wanted = &learner->shape;
+    if (has_other_grid(learner, given))
+        return check_other_grid(learner, given, error);
     if (given->size != wanted->size)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "x has %zu values in each row, but the model takes %zu", given->size,
@@ -44,6 +93,9 @@ static mlc_status check_each_length(const mlc_learner *learner, const mlc_rows *
                                     mlc_error *error) {
     const mlc_array *lengths = &rows->data->x.lengths;
     const size_t steps = rows->data->shape.extent[0];
+    if (!lengths->data)
+        return mlc_error_at(mlc_graph_check_length(&learner->graph, steps, room, error), error,
+                            "x has %zu steps", steps);
     for (size_t i = 0; i < rows->count; i++) {
         const size_t row = mlc_rows_at(rows, i);
         int64_t length;
@@ -60,12 +112,14 @@ static mlc_status check_each_length(const mlc_learner *learner, const mlc_rows *
 
 mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows *rows,
                                      mlc_error *error) {
-    if (!rows->data->x.lengths.data)
+    const mlc_dataset *data = rows->data;
+    const bool reads_sequences = learner->outlook.grid.rank == MLC_SEQUENCES;
+    if (!data->x.lengths.data && (!reads_sequences || data->shape.size == learner->shape.size))
         return MLC_OK;
-    if (learner->outlook.rank != MLC_SEQUENCES)
+    if (!reads_sequences)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "there are lengths, but no layer reads sequences");
-    if (rows->data->x.channels != learner->shape.size / learner->shape.extent[0])
+    if (data->x.lengths.data && data->x.channels != mlc_learner_channels(learner))
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "there are lengths, so x must be [rows, steps, features]");
     size_t few[FEW_LAYERS];
@@ -96,6 +150,8 @@ static mlc_status check_chunk(const void *learner, mlc_rows *chunk, size_t threa
 
 mlc_status mlc_learner_guard_inputs(const mlc_learner *learner, mlc_rows *rows, size_t threads,
                                     mlc_arena *arena, mlc_error *error) {
+    if (learner->outlook.grid.rank != MLC_SEQUENCES)
+        MLC_TRY(mlc_rows_check_even(rows, error));
     MLC_TRY(mlc_learner_check_shape(learner, rows, error));
     return mlc_rows_prepare(rows, (mlc_preparation){check_chunk, learner, threads}, arena, error);
 }

@@ -81,12 +81,22 @@ static inline bool mlc_learner_unrolls(const mlc_learner *learner) {
     return mlc_graph_last(&learner->graph)->grid.rank;
 }
 
-/* Checks that the rows have as many values as the learner takes, and no other names for them. */
+/* The values at each position of a row of x. */
+static inline size_t mlc_learner_channels(const mlc_learner *learner) {
+    return learner->shape.size / learner->outlook.grid.size;
+}
+
+/* The grid of rows of x whose shape has been checked, and that which the last layer makes of it. */
+mlc_shape mlc_learner_grid(const mlc_learner *learner, mlc_shape shape);
+mlc_shape mlc_learner_output_grid(const mlc_learner *learner, mlc_shape shape);
+
+/* Checks that the rows have as many values as the learner takes, or another grid that suits its
+ * layers, and no other names for them. */
 mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *rows,
                                    mlc_error *error);
 
-/* Checks the lengths of rows in memory, if they have any: against the array, and against the layers
- * once those are planned. */
+/* Checks the steps of sequences in memory, whose shape has been checked: against the array, and
+ * against the layers once those are planned. */
 mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows *rows,
                                      mlc_error *error);
 

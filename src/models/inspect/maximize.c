@@ -261,7 +261,7 @@ static mlc_status make_room(search *self, mlc_error *error) {
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the search");
     MLC_TRY(make_stepper(self, error));
-    return mlc_probe_plan(&self->probe, 1, error);
+    return mlc_probe_plan(&self->probe, (mlc_load){.batch = 1}, error);
 }
 
 /* x is one row, whose first axis of length 1 may be left out. */

@@ -100,13 +100,13 @@ mlc_status mlc_probe_choose(mlc_probe *self, const mlc_model *model, const char 
 
 /* ---- Running ---- */
 
-mlc_status mlc_probe_plan(mlc_probe *self, size_t rows, mlc_error *error) {
+mlc_status mlc_probe_plan(mlc_probe *self, mlc_load load, mlc_error *error) {
     const mlc_learner *learner = self->learner;
-    const mlc_layer *last = mlc_graph_last(&learner->graph);
-    const size_t size = mlc_real_size(learner->precision), width = mlc_layer_row_shape(last).size;
     MLC_TRY(mlc_engine_new(&self->engine, learner, self->has_unit ? MLC_TO_INSPECT : MLC_TO_PREDICT,
-                           (mlc_load){.batch = rows}, self->threads, error));
+                           load, self->threads, error));
     mlc_engine *engine = self->engine;
+    const mlc_layer *last = mlc_graph_last(&engine->graph);
+    const size_t size = mlc_real_size(learner->precision), width = mlc_layer_row_shape(last).size;
     mlc_arena *arena = &self->arena;
     self->lanes = mlc_take(arena, engine->lane_count, sizeof *self->lanes);
     for (size_t i = 0; self->lanes && i < engine->lane_count; i++) {
@@ -199,18 +199,24 @@ void mlc_probe_close(mlc_probe *self) {
 
 /* ---- The public verbs ---- */
 
+/* Of a row of the last layer's output, for such rows of x. */
+static mlc_shape shape_for(const mlc_learner *learner, const mlc_dataset *data) {
+    mlc_layer last = *mlc_graph_last(&learner->graph);
+    last.grid = mlc_learner_output_grid(learner, data->shape);
+    return mlc_layer_row_shape(&last);
+}
+
 static mlc_status fill(mlc_probe *self, const mlc_dataset *data, const mlc_array *output,
                        mlc_error *error) {
     MLC_TRY(mlc_dataset_require_memory(data, "inspected", error));
     const mlc_learner *learner = self->learner;
     const mlc_rows rows = mlc_rows_all(data);
     MLC_TRY(mlc_learner_check_inputs(learner, &rows, self->threads, error));
-    const size_t width = self->has_unit ? data->shape.size
-                                        : mlc_layer_row_shape(mlc_graph_last(&learner->graph)).size;
+    const size_t width = self->has_unit ? data->shape.size : shape_for(learner, data).size;
     mlc_array matrix;
     MLC_TRY(mlc_array_expect_floats(&matrix, output, "output", rows.count, width, error));
     MLC_TRY(mlc_pipeline_check(&learner->inputs, &rows, MLC_X, self->threads, error));
-    MLC_TRY(mlc_probe_plan(self, rows.count, error));
+    MLC_TRY(mlc_probe_plan(self, (mlc_load){rows.count, .shape = data->shape}, error));
     return mlc_probe_run(self, &rows, matrix, error);
 }
 
@@ -249,7 +255,12 @@ mlc_status mlc_model_layer_info(const mlc_model *model, const char *layer, const
     const mlc_graph *graph = &model->learner->graph;
     size_t place;
     MLC_TRY(find_layer(&place, graph, layer, error));
-    const mlc_shape shape = mlc_layer_row_shape(&graph->layers[place]);
+    mlc_learner cut = *model->learner;
+    cut.graph.count = place + 1;
+    const mlc_rows all = mlc_rows_all(rows);
+    MLC_TRY(mlc_learner_check_shape(&cut, &all, error));
+    MLC_TRY(mlc_learner_check_lengths(&cut, &all, error));
+    const mlc_shape shape = shape_for(&cut, rows);
     int64_t extents[MLC_MAX_RANK] = {(int64_t)rows->count};
     for (size_t axis = 0; axis < shape.rank; axis++)
         extents[axis + 1] = (int64_t)shape.extent[axis];

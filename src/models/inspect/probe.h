@@ -42,7 +42,7 @@ mlc_status mlc_probe_aim(mlc_probe *probe, const mlc_model *model, const char *l
 mlc_status mlc_probe_choose(mlc_probe *probe, const mlc_model *model, const char *layer,
                             int64_t unit, mlc_error *error);
 
-mlc_status mlc_probe_plan(mlc_probe *probe, size_t rows, mlc_error *error);
+mlc_status mlc_probe_plan(mlc_probe *probe, mlc_load load, mlc_error *error);
 
 /* Takes checked rows, and an output in the form of mlc_array_as_rows, in the library's float mode.
  * Fails if anything overflows. */
