@@ -10,6 +10,9 @@ extern const mlc_layer_type MLC_VARIANT(mlc_layer_flatten), MLC_VARIANT(mlc_laye
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_conv1d), MLC_VARIANT(mlc_layer_conv2d);
 extern const mlc_layer_type MLC_VARIANT(mlc_layer_rnn), MLC_VARIANT(mlc_layer_lstm),
     MLC_VARIANT(mlc_layer_gru);
+extern const mlc_layer_type MLC_VARIANT(mlc_layer_max_pool), MLC_VARIANT(mlc_layer_average_pool),
+    MLC_VARIANT(mlc_layer_global_max_pool), MLC_VARIANT(mlc_layer_global_average_pool),
+    MLC_VARIANT(mlc_layer_embedding);
 
 static const mlc_component *const layers[] = {
     &MLC_VARIANT(mlc_layer_dense).component,
@@ -21,6 +24,11 @@ static const mlc_component *const layers[] = {
     &MLC_VARIANT(mlc_layer_conv1d).component,
     &MLC_VARIANT(mlc_layer_conv2d).component,
     &MLC_VARIANT(mlc_layer_flatten).component,
+    &MLC_VARIANT(mlc_layer_max_pool).component,
+    &MLC_VARIANT(mlc_layer_average_pool).component,
+    &MLC_VARIANT(mlc_layer_global_max_pool).component,
+    &MLC_VARIANT(mlc_layer_global_average_pool).component,
+    &MLC_VARIANT(mlc_layer_embedding).component,
     &MLC_VARIANT(mlc_layer_rnn).component,
     &MLC_VARIANT(mlc_layer_lstm).component,
     &MLC_VARIANT(mlc_layer_gru).component,

@@ -41,7 +41,7 @@ static size_t place_tensors(const mlc_graph *graph, mlc_role role, size_t offset
 }
 
 mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape input) {
-    mlc_outlook outlook = {mlc_no_grid, ""};
+    mlc_outlook outlook = {.grid = mlc_no_grid};
     const mlc_layer *reader = NULL;
     for (const mlc_layer *layer = layers + 1; layer < layers + count; layer++) {
         const mlc_sight sees = layer->type->sees;
@@ -59,6 +59,8 @@ mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape inpu
     outlook.grid = mlc_first_axes(input, outlook.grid.rank);
     if (reader)
         memcpy(outlook.reader, reader->name, sizeof outlook.reader);
+    if (reader == layers + 1 && reader->type->count_tokens)
+        outlook.tokens = reader->type->count_tokens(reader);
     return outlook;
 }
 
@@ -234,6 +236,8 @@ mlc_status mlc_graph_allocate(mlc_graph *graph, mlc_arena *arena, mlc_error *err
 static double spread_of(const mlc_layer *layer, const mlc_tensor *weights, mlc_init init) {
     const size_t taps = mlc_max(weights->outer[0], 1) * mlc_max(weights->outer[1], 1);
     const double in = (double)weights->rows, out = (double)(taps * layer->shape.size);
+    if (weights->spread > 0 || weights->role != MLC_WEIGHTS)
+        return init == MLC_INIT_ZEROS ? 0 : weights->spread;
     if (init == MLC_INIT_AUTO)
         init = layer->activation->rectifies ? MLC_INIT_HE : MLC_INIT_GLOROT;
     return init == MLC_INIT_HE       ? sqrt(6 / in)
@@ -263,7 +267,7 @@ void mlc_graph_initialize(const mlc_graph *graph, mlc_init init, uint64_t seed) 
         const mlc_layer *layer = &graph->layers[place];
         for (size_t t = 0; t < layer->tensor_count; t++) {
             const mlc_tensor *tensor = &layer->tensors[t];
-            fill(graph, tensor, tensor->role == MLC_WEIGHTS ? spread_of(layer, tensor, init) : 0,
+            fill(graph, tensor, spread_of(layer, tensor, init),
                  mlc_random_branch(mlc_random_stream(seed, MLC_FOR_WEIGHTS, place), t));
         }
         if (layer->type->initialize && init != MLC_INIT_ZEROS)

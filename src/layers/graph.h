@@ -44,11 +44,24 @@ static inline size_t mlc_graph_bytes(const mlc_graph *graph) {
     return graph->size * mlc_real_size(graph->precision);
 }
 
+/* The table [tokens][size] of a first layer that takes tokens, or NULL. */
+static inline const mlc_tensor *mlc_graph_table(const mlc_graph *graph) {
+    return graph->count > 2 && graph->layers[2].type->count_tokens ? graph->layers[2].tensors
+                                                                   : NULL;
+}
+
+/* How many of its values are trained. */
+static inline size_t mlc_table_size(const mlc_graph *graph) {
+    const mlc_tensor *table = mlc_graph_table(graph);
+    return table && !table->is_frozen ? table->rows * table->columns : 0;
+}
+
 /* How described layers look at their input: the rank of the grid in a row is that which the first
  * layer to look for one wants. A row with just that many axes has one channel. */
 typedef struct {
     mlc_shape grid;
     char reader[MLC_NAME_SIZE]; /* that layer */
+    size_t tokens;              /* how many it knows, if it takes tokens; otherwise 0 */
 } mlc_outlook;
 
 mlc_outlook mlc_outlook_of(const mlc_layer *layers, size_t count, mlc_shape input);

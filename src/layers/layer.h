@@ -142,6 +142,8 @@ struct mlc_layer_type {
                          mlc_share share);
     void (*backward_rows)(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
                           mlc_share share);
+    /* For a first layer whose input is tokens, and has no gradient: how many there are. */
+    size_t (*count_tokens)(const mlc_layer *layer);
     /* Optional: the steps that it makes of a sequence of `steps`; 0 if those are too few. */
     size_t (*length)(const mlc_layer *layer, size_t steps);
     /* Optional: whether it can also do the work of the next layer, which alone reads it. Its node

@@ -78,7 +78,8 @@ static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, siz
     const size_t width = layer->shape.size;
     const size_t sharing = place && !layer->grid.rank ? threads : 1; /* others are cut by rows */
     mlc_node *node = &nodes[place];
-    bool wanted = reach == MLC_TO_INPUT || (reach == MLC_TO_PARAMETERS && layer->tensor_count);
+    bool wanted = reach == MLC_TO_INPUT ||
+                  (reach == MLC_TO_PARAMETERS && layer->tensor_count && !layer->tensors->is_frozen);
     for (size_t k = 0; k < layer->input_count; k++)
         wanted = wanted || nodes[layer->inputs[k]].gradient.data;
     if (layer->is_tight)
@@ -342,7 +343,7 @@ static void prepare_part(void *context, size_t part, size_t parts) {
     const mlc_region region = region_of(job, share);
     if (job->activation)
         in_strips(activate, job, region);
-    if (layer->type->sees)
+    if (layer->type->backward_rows)
         layer->type->backward_rows(layer, job->pass, rows_of(job, share), share);
     else if (layer->type->prepare_backward)
         layer->type->prepare_backward(layer, job->pass, region);
@@ -373,8 +374,11 @@ void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
             job.activation = NULL;
         }
         const mlc_layer_type *type = job.layer->type;
-        if (job.activation || type->prepare_backward || type->sees)
+        if (job.activation || type->prepare_backward || type->backward_rows)
             mlc_parallel(type->sees ? job.parts : light, prepare_part, &job);
+        if (type->count_tokens) /* an update may visit the whole table */
+            job.parts =
+                mlc_threads_for(mlc_table_size(runner->graph), runner->pass.rows, runner->threads);
         if (type->backward && !postpone(&job))
             mlc_parallel(job.parts, backward_part, &job);
     }

@@ -25,6 +25,8 @@ typedef struct {
     const char *name;
     mlc_role role;
     double initial;
+    double spread;    /* unless 0, the half-width of its random start, whatever its role */
+    bool is_frozen;   /* state that only the user changes, so a new fit keeps it */
     bool is_a_square; /* and so never negative */
     bool is_derived;  /* from other state, and so not the user's to set */
     size_t rank, rows, columns;

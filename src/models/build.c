@@ -28,6 +28,10 @@ mlc_status mlc_model_begin_learner(mlc_learner **learner, const mlc_model *model
         return MLC_OUT_OF_MEMORY(error, "the weights");
     self->shape = input;
     self->outlook = mlc_outlook_of(model->layers, model->layer_count, input);
+    if (self->outlook.tokens && model->transforms.count)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "layer %s takes tokens, which transform %s would change",
+                        self->outlook.reader, model->transforms.steps->name);
     self->precision = (mlc_precision)model->settings.training.precision;
     self->is_autoencoder = model->settings.training.autoencoder;
     self->inputs = model->transforms;
@@ -83,6 +87,17 @@ mlc_status mlc_model_plan_layers(mlc_learner *learner, const mlc_model *model, s
                : plan_single_layer(learner, model, input, outputs, error);
 }
 
+/* A frozen table cannot be learnt again, so a new learner takes it from the model's old one. */
+static void keep_frozen(const mlc_graph *graph, const mlc_graph *old) {
+    const mlc_tensor *table = mlc_graph_table(graph), *given = mlc_graph_table(old);
+    if (!table || !given || !table->is_frozen || table->rows != given->rows ||
+        table->columns != given->columns)
+        return;
+    for (size_t i = 0; i < table->rows * table->columns; i++)
+        mlc_real_set(graph->values, table->offset + i, graph->precision,
+                     mlc_real_get(old->values, given->offset + i, old->precision));
+}
+
 mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model, size_t outputs,
                                     mlc_error *error) {
     const mlc_training *training = &model->settings.training;
@@ -91,6 +106,8 @@ mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model
     mlc_graph_initialize(&learner->graph,
                          training->solver ? MLC_INIT_ZEROS : (mlc_init)training->init,
                          (uint64_t)training->seed);
+    if (model->learner)
+        keep_frozen(&learner->graph, &model->learner->graph);
     return MLC_OK;
 }
 

@@ -138,6 +138,7 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array 
     data.x.columns = mlc_array_row_size(&data.x.dense);
     MLC_TRY(mlc_dataset_set_lengths(&data, lengths, error));
     MLC_TRY(mlc_learner_check_lengths(learner, &all, error));
+    MLC_TRY(mlc_learner_check_tokens(learner, &all, error));
     MLC_TRY(mlc_array_expect_floats(&outputs, output, "output", rows,
                                     row_outputs(learner, data.shape), error));
     MLC_TRY(make_room(model, &data, error));

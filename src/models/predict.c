@@ -147,7 +147,7 @@ static mlc_status predict_rows(mlc_prediction *self, bool must_check, mlc_arena 
     const mlc_learner *learner = self->learner;
     const bool is_ready = self->workspace->is_kept && self->rows->count <= FEW_ROWS;
     const bool directly = !is_ready && mlc_can_predict_directly(self);
-    self->is_checked = must_check || learner->inputs.count ||
+    self->is_checked = must_check || learner->inputs.count || learner->outlook.tokens ||
                        (!directly && mlc_source_is_sparse(&self->rows->data->x));
     if (self->is_checked)
         MLC_TRY(mlc_learner_check_inputs(learner, self->rows, self->threads, error));

@@ -290,7 +290,7 @@ static void trust(mlc_learner *learner, const mlc_named_tensor *given) {
         return;
     }
     learner->weights_were_given = true;
-    learner->state_was_given |= given->layout.role == MLC_STATE;
+    learner->state_was_given |= given->layout.role == MLC_STATE && !given->layout.is_frozen;
     for (size_t i = 0; i < learner->inputs.count; i++)
         learner->inputs.steps[i].is_learnt = true;
     for (size_t i = 0; i < learner->targets.count; i++)

@@ -60,9 +60,11 @@ static size_t block_rows(const mlc_graph *graph, bool sparse, size_t efficient) 
                      mlc_clamp(BLOCK_BYTES / bytes, efficient, MOST_ROWS));
 }
 
-/* Whether a training batch has fewer entries than there are columns. Going over a whole gradient
- * would then outweigh the rows, so the batch is best taken at once, by one lane. */
+/* Whether a training batch has fewer entries than there are columns, or tokens. Going over a whole
+ * gradient would then outweigh the rows, so the batch is best taken at once, by one lane. */
 static bool is_thin(const mlc_graph *graph, mlc_duty duty, mlc_load load) {
+    if (duty == MLC_TO_TRAIN && mlc_table_size(graph))
+        return mlc_product(load.batch, graph->grid.size) < mlc_graph_table(graph)->rows;
     return duty == MLC_TO_TRAIN && load.entries &&
            mlc_product(load.batch, load.entries) < graph->layers[0].shape.size;
 }
@@ -135,7 +137,9 @@ static mlc_status plan(mlc_engine *self, mlc_duty duty, mlc_error *error) {
     self->lane_count = lanes;
     self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);
     /* An update may have to visit every weight, however sparse the rows. */
-    const size_t shared = duty == MLC_TO_PREDICT ? self->cost : mlc_max(self->cost, graph->cost);
+    const size_t shared = duty == MLC_TO_PREDICT
+                              ? self->cost
+                              : mlc_max(self->cost, graph->cost + mlc_table_size(graph));
     for (size_t i = 0; self->lanes && i < lanes; i++)
         plan_lane(self, &self->lanes[i], duty,
                   lanes > 1 ? 1 : mlc_threads_for(shared, self->block, threads));

@@ -1,6 +1,7 @@
 /* The life of a learner. */
 #include "training/learner.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The lengths for a graph of up to so many layers are checked without allocating. */
@@ -133,12 +134,36 @@ mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows 
     return status;
 }
 
+mlc_status mlc_learner_check_tokens(const mlc_learner *learner, const mlc_rows *rows,
+                                    mlc_error *error) {
+    const mlc_outlook *outlook = &learner->outlook;
+    const mlc_source *x = &rows->data->x;
+    if (outlook->tokens && mlc_source_is_sparse(x))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "layer %s takes tokens, so x cannot be sparse",
+                        outlook->reader);
+    for (size_t i = 0; outlook->tokens && i < rows->count; i++) {
+        const size_t row = mlc_rows_at(rows, i), steps = mlc_source_size(x, row);
+        for (size_t step = 0; step < steps; step++) {
+            const double token = mlc_array_get(&x->dense, row, step);
+            if (!(token >= 0 && token < (double)outlook->tokens) || (double)(int64_t)token != token)
+                return MLC_FAIL(error, MLC_ERROR_DATA,
+                                "x is %.16g at row %zu, step %zu, but layer %s takes whole tokens "
+                                "from 0 to %zu",
+                                isnan(token) ? NAN : token, row, step, outlook->reader,
+                                outlook->tokens - 1);
+        }
+    }
+    return MLC_OK;
+}
+
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
                                     size_t threads, mlc_error *error) {
     const mlc_demand demand = {learner->inputs.count ? MLC_FLOAT64 : learner->precision,
                                mlc_pipeline_takes_missing(&learner->inputs)};
     MLC_TRY(mlc_learner_check_shape(learner, rows, error));
     MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
+    if (learner->outlook.tokens)
+        return mlc_learner_check_tokens(learner, rows, error);
     return mlc_rows_check(rows, &rows->data->x, "x", demand, threads, error);
 }
 

@@ -100,6 +100,10 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
 mlc_status mlc_learner_check_lengths(const mlc_learner *learner, const mlc_rows *rows,
                                      mlc_error *error);
 
+/* If the learner takes tokens, fails unless x holds only those. The lengths have been checked. */
+mlc_status mlc_learner_check_tokens(const mlc_learner *learner, const mlc_rows *rows,
+                                    mlc_error *error);
+
 /* Checks both, and their values: of rows in memory, or for any rows by mlc_rows_prepare. */
 mlc_status mlc_learner_check_inputs(const mlc_learner *learner, const mlc_rows *rows,
                                     size_t threads, mlc_error *error);

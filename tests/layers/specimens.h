@@ -33,9 +33,8 @@ static inline bool takes_flat_rows(const mlc_layer_type *type) {
 }
 
 static inline bool suits(const mlc_layer_type *type, size_t grid_rank) {
-    if (takes_flat_rows(type))
-        return !grid_rank || mlc_layer_named("average_pool", MLC_FLOAT64);
-    return type->sees == MLC_ANY_GRID ? grid_rank > 0 : type->sees == grid_rank;
+    return takes_flat_rows(type) ||
+           (type->sees == MLC_ANY_GRID ? grid_rank > 0 : type->sees == grid_rank);
 }
 
 /* Steps from {0} through each layer, on each kind of row that it takes. */
@@ -99,7 +98,7 @@ static inline specimen specimen_of(recipe how) {
                               {.rank = 2, .shape = {9, width}},
                               {.rank = 3, .shape = {5, 6, width}}};
     specimen self = forms[how.grid_rank];
-    self.has_tokens = has_option(how.type, "tokens");
+    self.has_tokens = how.type->count_tokens;
     self.rank -= self.has_tokens;
     append_lead(&self, how);
     append_layer(&self, how);

@@ -174,10 +174,10 @@ static void check_padding(trial self, mlc_model *model, const result *wanted) {
     const size_t size = row_size(&self.network), width = size / (size_t)self.network.shape[0];
     const double *given = self.x.data;
     self.x = inputs_for(&self.network, self.rows);
-    self.is_ragged = false;
-    there_and_back(&self, model);
+    trial longer = self;
+    longer.is_ragged = longer.training = false;
+    there_and_back(&longer, model);
     ok(mlc_model_clear_gradients(model, &fault));
-    self.is_ragged = true;
     for (size_t i = 0; i < self.rows * size; i++) {
         const bool is_padding =
             i % size / width >= (size_t)((int64_t *)self.lengths.data)[i / size];
@@ -200,7 +200,7 @@ static void check_network(trial self) {
     for (const result *gradient = wanted + 1 + self.network.has_tokens; gradient->values;
          gradient++)
         check_gradient(self, model, *gradient);
-    if (self.is_ragged && (self.training || !model->learner->graph.couples_rows))
+    if (self.is_ragged)
         check_padding(self, model, wanted);
     tidy(NULL);
 }

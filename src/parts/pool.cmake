@@ -1,0 +1,1 @@
+mlcore_sources(both layers pooling embedding)

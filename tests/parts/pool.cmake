@@ -1,0 +1,2 @@
+mlcore_test(layers/pooling VARIANTS)
+mlcore_test(layers/embedding VARIANTS)
