@@ -122,11 +122,15 @@ static void forward_dense(const mlc_layer *layer, const mlc_pass *pass, mlc_bloc
         start_from_bias(layer, pass, y, rows, (mlc_range){0, end});
         if (weights->columns == 1 && inputs < MLC_SHORT_ROW)
             mlc_column_forward(y, x, w.data, rows, inputs);
+        else if (pass->is_one_row)
+            for (size_t i = 0; i < rows; i++)
+                mlc_row_input_gradient(block_at(y, i, 0), block_at(x, i, 0), w, weights->columns,
+                                       inputs);
         else
             mlc_add_product(MLC_A_BT, rows, weights->columns, inputs, x, w, y);
         return;
     }
-    if (!pass->training && mlc_skipping_pays(x, rows, inputs)) {
+    if (pass->is_one_row || (!pass->training && mlc_skipping_pays(x, rows, inputs))) {
         const mlc_range columns = {region.columns.begin, end};
         const bool has_bias = layer->tensor_count > BIAS;
         if (!has_bias)

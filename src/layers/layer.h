@@ -83,6 +83,7 @@ typedef struct {
     const mlc_sparse *sparse;
     mlc_picks picks;
     const void *upcoming; /* a single input row that will come next, to prefetch; or NULL */
+    bool is_one_row; /* the rows are the lines of a single one, so forward must not call the BLAS */
     bool training;
     bool state_is_settled; /* running statistics hold more than this run's batches */
     uint64_t seed, batch;  /* `batch` counts the training batches before this one */

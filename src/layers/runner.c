@@ -180,6 +180,7 @@ static turn turn_of(const mlc_runner *runner, size_t place, const mlc_sink *sink
     } else if (layer->grid.rank) {
         *by_lines = runner->pass;
         by_lines->rows = job.lines;
+        by_lines->is_one_row = runner->pass.rows == 1 && !runner->pass.training;
         job.pass = by_lines;
     }
     return job;
