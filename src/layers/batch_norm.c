@@ -1,7 +1,10 @@
 /* Batch normalisation (Ioffe and Szegedy, 2015): y = scale (x - mean) / sqrt(variance + epsilon)
  * + shift, for each column. Training uses the batch's statistics and keeps running ones, which
- * serve for prediction and for a batch of one row. Work is cut by columns, so each sees the whole
- * batch. */
+ * serve for prediction and for a batch of one row.
+ *
+ * Each way has three stages: gather sums over the lines, settle what follows from them, and apply
+ * it. Flat rows are cut by columns, and a share goes through all three by itself. A grid has many
+ * lines and few channels, so it is cut by lines, and the runner calls the first two. */
 #include "kernels/vector.h"
 #include "layers/layer.h"
 
@@ -17,6 +20,21 @@ static const mlc_option options[] = {
 };
 
 enum { SCALE, SHIFT, MEAN, VARIANCE };
+
+/* Lines are summed in blocks of about BLOCK_SIZE values, which stay in the first-level cache and
+ * keep rounding small. Up to FEW_ROWS flat rows go through the stages one vector at a time. */
+enum { BLOCK_SIZE = 4096, FEWEST_LINES = 16, MOST_LINES = 256, FEW_ROWS = 256 };
+
+/* What a share has gathered. Forward: the mean less a centre near it, so that a large mean costs no
+ * accuracy, and the squared deviations. Backward: the sums of dy and dy (x - mean). */
+typedef struct {
+    vec first, second, centre;
+} sums;
+
+/* The memo has one of these for each vector of columns, and then each share's sums for them all. */
+typedef struct {
+    vec mean, inverse_deviation, gain;
+} statistics;
 
 static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,
                        mlc_error *error) {
@@ -34,9 +52,11 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     layer->tensors[VARIANCE] = mlc_tensor_vector("variance", MLC_STATE, width, 1);
     layer->tensors[VARIANCE].is_a_square = true;
     layer->tensor_count = 4;
-    layer->memo_size = 2 * mlc_round_up(width, MLC_PAD);
-    layer->cost = 32 * width;
-    layer->cutting = MLC_CUT_COLUMNS;
+    layer->memo_size =
+        (sizeof(statistics) + (layer->grid.rank ? MLC_MAX_GATHERERS : 1) * sizeof(sums)) /
+        sizeof(vec) * mlc_round_up(width, MLC_PAD);
+    layer->cost = 32 * (layer->grid.rank ? mlc_max(width, MLC_PAD) : width);
+    layer->cutting = layer->grid.rank ? MLC_CUT_ROWS : MLC_CUT_COLUMNS;
     return MLC_OK;
 }
 
@@ -44,63 +64,208 @@ static real *tensor_at(const mlc_layer *layer, const mlc_pass *pass, int which, 
     return (real *)pass->values + layer->tensors[which].offset + column;
 }
 
-/* The statistics that the forward pass used for one vector of columns. */
+/* A layer's buffers in a pass. */
 typedef struct {
-    vec mean, inverse_deviation;
-} statistics;
+    const mlc_layer *layer;
+    const mlc_pass *pass;
+    mlc_block x, y, dx, dy;
+    statistics *used;
+    size_t vectors;
+} work;
 
-static statistics *memo_at(const mlc_layer *layer, const mlc_pass *pass, size_t column) {
-    return (statistics *)mlc_node_of(layer, pass)->memo + column / LANES;
+VEC_INLINE work work_on(const mlc_layer *layer, const mlc_pass *pass) {
+    const mlc_node *input = &pass->nodes[layer->inputs[0]], *own = mlc_node_of(layer, pass);
+    return (work){layer,           pass,
+                  input->value,    own->value,
+                  input->gradient, own->gradient,
+                  own->memo,       mlc_round_up(layer->shape.size, MLC_PAD) / LANES};
+}
+
+VEC_INLINE sums *sums_at(const work *job, size_t share, size_t column) {
+    return (sums *)(job->used + job->vectors) + share * job->vectors + column / LANES;
 }
 
 static bool uses_batch(const mlc_pass *pass) {
     return pass->training && pass->rows > 1;
 }
 
-/* Sums are taken from the first row, so that a large mean costs no accuracy. */
-static void measure(mlc_block x, size_t rows, size_t j, size_t left, vec *mean, vec *variance) {
-    const vec origin = vec_load(block_at(x, 0, j), left);
-    vec sum = {0}, squares = {0};
-    for (size_t i = 0; i < rows; i++)
-        sum += vec_load(block_at(x, i, j), left) - origin;
-    *mean = origin + sum / (real)rows;
-    for (size_t i = 0; i < rows; i++) {
-        const vec deviation = vec_load(block_at(x, i, j), left) - *mean;
-        squares = vec_fma(deviation, deviation, squares);
+/* Some lines of the vector of columns from j, which has `left` of them or more. */
+typedef struct {
+    size_t begin, end, j, left;
+} strip;
+
+VEC_INLINE vec at(mlc_block block, size_t line, strip part) {
+    return vec_load(block_at(block, line, part.j), part.left);
+}
+
+/* Joins the moments of `count` more lines to those of `before` (Chan, Golub and LeVeque, 1979). */
+VEC_INLINE sums merge(sums old, size_t before, sums more, size_t count) {
+    if (!before)
+        return more;
+    const vec gap = (more.centre - old.centre) + (more.first - old.first);
+    const vec move = gap * ((real)count / (real)(before + count));
+    const vec offset = old.first + move, centre = old.centre + offset;
+    return (sums){offset - (centre - old.centre),
+                  old.second + vec_fma(gap * (real)before, move, more.second), centre};
+}
+
+/* Each sum has two halves, so that neither waits for the other. */
+VEC_INLINE sums moments_of(mlc_block x, strip part) {
+    const vec origin = at(x, part.begin, part);
+    const size_t count = part.end - part.begin, odd = count % 2;
+    const real per_line = 1 / (real)count;
+    vec a = {0}, b = {0};
+    for (size_t i = part.begin + odd; i < part.end; i += 2) {
+        a += at(x, i, part) - origin;
+        b += at(x, i + 1, part) - origin;
     }
-    *variance = squares / (real)rows;
+    const vec centre = origin + (a + b) * per_line;
+    vec rest = odd ? origin - centre : vec_all(0);
+    a = rest * rest, b = vec_all(0);
+    for (size_t i = part.begin + odd; i < part.end; i += 2) {
+        const vec u = at(x, i, part) - centre, v = at(x, i + 1, part) - centre;
+        rest += u + v;
+        a = vec_fma(u, u, a);
+        b = vec_fma(v, v, b);
+    }
+    return (sums){rest * per_line, vec_max(vec_all(0), a + b - rest * per_line * rest), centre};
+}
+
+VEC_INLINE sums slopes_of(const work *job, strip part) {
+    const vec mean = job->used[part.j / LANES].mean;
+    sums own = {0};
+    for (size_t i = part.begin; i < part.end; i++) {
+        const vec g = at(job->dy, i, part);
+        own.first += g;
+        own.second = vec_fma(g, at(job->x, i, part) - mean, own.second);
+    }
+    return own;
+}
+
+VEC_INLINE void normalize(const work *job, strip part) {
+    const statistics used = job->used[part.j / LANES];
+    const vec shift = vec_load(tensor_at(job->layer, job->pass, SHIFT, part.j), LANES);
+    for (size_t i = part.begin; i < part.end; i++)
+        vec_store(block_at(job->y, i, part.j), part.left,
+                  vec_fma(at(job->x, i, part) - used.mean, used.gain, shift));
+}
+
+/* With z the normalised input: dx = gain (dy - mean(dy) - z mean(dy z)). The two means fall away
+ * when the statistics were not the batch's. */
+VEC_INLINE void pull_back(const work *job, strip part) {
+    const statistics used = job->used[part.j / LANES];
+    const sums all = *sums_at(job, 0, part.j);
+    const real per_line = uses_batch(job->pass) ? 1 / (real)job->pass->rows : 0;
+    const vec level = per_line * all.first, tilt = per_line * all.second * used.inverse_deviation;
+    for (size_t i = part.begin; i < part.end; i++)
+        vec_add_to(block_at(job->dx, i, part.j), part.left,
+                   used.gain *
+                       (at(job->dy, i, part) - level - tilt * (at(job->x, i, part) - used.mean)));
+}
+
+typedef enum { MEASURE, NORMALIZE, SUM_SLOPES, PULL_BACK } stage;
+
+/* Takes a region through a stage, block by block. */
+VEC_INLINE void sweep(stage task, const work *job, mlc_region region, size_t share) {
+    const mlc_range lines = region.rows, columns = region.columns;
+    const size_t step =
+        mlc_clamp(BLOCK_SIZE / (columns.end - columns.begin), FEWEST_LINES, MOST_LINES);
+    for (size_t i = lines.begin; i < lines.end; i += step)
+        for (size_t j = columns.begin; j < columns.end; j += LANES) {
+            const strip part = {i, mlc_min(i + step, lines.end), j, columns.end - j};
+            sums *own = sums_at(job, share, j);
+            if (task == MEASURE) {
+                *own = merge(*own, i - lines.begin, moments_of(job->x, part), part.end - i);
+            } else if (task == SUM_SLOPES) {
+                const sums more = slopes_of(job, part);
+                own->first = i == lines.begin ? more.first : own->first + more.first;
+                own->second = i == lines.begin ? more.second : own->second + more.second;
+            } else if (task == NORMALIZE) {
+                normalize(job, part);
+            } else {
+                pull_back(job, part);
+            }
+        }
+}
+
+/* Sets the statistics to use for the vector of columns from j, and moves the running ones. */
+VEC_INLINE void settle_forward(const work *job, size_t j, size_t shares) {
+    const settings *self = (const settings *)&job->layer->settings;
+    const mlc_pass *pass = job->pass;
+    const size_t left = job->layer->shape.size - j;
+    real *running_mean = tensor_at(job->layer, pass, MEAN, j);
+    real *running_variance = tensor_at(job->layer, pass, VARIANCE, j);
+    const vec old_mean = vec_load(running_mean, left),
+              old_variance = vec_load(running_variance, left);
+    vec mean = old_mean, variance = old_variance;
+    if (uses_batch(pass)) {
+        sums all = *sums_at(job, 0, j);
+        for (size_t share = 1; share < shares; share++) {
+            const mlc_range lines = mlc_cut(pass->rows, 1, share, shares);
+            all = merge(all, lines.begin, *sums_at(job, share, j), lines.end - lines.begin);
+        }
+        mean = all.centre + all.first;
+        variance = all.second / (real)pass->rows;
+        const double even = pass->state_is_settled ? 0 : 1 / ((double)pass->batch + 1);
+        const real take = (real)(even > self->momentum ? even : self->momentum);
+        const vec unbiased = variance * ((real)pass->rows / (real)(pass->rows - 1));
+        const vec_mask finite = unbiased < INFINITY; /* one overflow must not spoil them for good */
+        vec_store(running_mean, left,
+                  vec_select(finite, (1 - take) * old_mean + take * mean, old_mean));
+        vec_store(running_variance, left,
+                  vec_select(finite, (1 - take) * old_variance + take * unbiased, old_variance));
+    }
+    const vec inverse = 1 / vec_sqrt(variance + (real)self->epsilon);
+    job->used[j / LANES] = (statistics){
+        mean, inverse, vec_load(tensor_at(job->layer, pass, SCALE, j), left) * inverse};
+}
+
+/* Leaves the gradients of shift and scale as the first share's sums. */
+VEC_INLINE void settle_backward(const work *job, size_t j, size_t shares) {
+    sums *all = sums_at(job, 0, j);
+    for (size_t share = 1; share < shares; share++) {
+        all->first += sums_at(job, share, j)->first;
+        all->second += sums_at(job, share, j)->second;
+    }
+    all->second *= job->used[j / LANES].inverse_deviation;
+}
+
+static void gather(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
+                   bool is_backward) {
+    const work job = work_on(layer, pass);
+    const mlc_region region = mlc_region_of(layer, pass->rows, share);
+    if (is_backward)
+        sweep(SUM_SLOPES, &job, region, share.index);
+    else
+        sweep(MEASURE, &job, region, share.index);
+}
+
+static void settle(const mlc_layer *layer, const mlc_pass *pass, size_t shares, bool is_backward) {
+    const work job = work_on(layer, pass);
+    for (size_t j = 0; j < layer->shape.size; j += LANES)
+        if (is_backward)
+            settle_backward(&job, j, shares);
+        else
+            settle_forward(&job, j, shares);
+}
+
+/* The part of a region that goes through the stages together, from column j. */
+static mlc_region piece_of(const mlc_layer *layer, mlc_region region, size_t j) {
+    const bool is_short = !layer->grid.rank && region.rows.end <= FEW_ROWS;
+    return (mlc_region){
+        region.rows, {j, is_short ? mlc_min(j + LANES, region.columns.end) : region.columns.end}};
 }
 
 static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region region) {
-    const settings *self = (const settings *)&layer->settings;
-    const mlc_block x = pass->nodes[layer->inputs[0]].value, y = mlc_node_of(layer, pass)->value;
-    const size_t rows = pass->rows;
-    const real take =
-        (real)fmax(self->momentum, pass->state_is_settled ? 0 : 1 / ((double)pass->batch + 1));
-    for (size_t j = region.columns.begin, n = region.columns.end; j < n; j += LANES) {
-        real *running_mean = tensor_at(layer, pass, MEAN, j);
-        real *running_variance = tensor_at(layer, pass, VARIANCE, j);
-        const vec old_mean = vec_load(running_mean, n - j);
-        const vec old_variance = vec_load(running_variance, n - j);
-        vec mean = old_mean, variance = old_variance;
-        if (uses_batch(pass)) {
-            measure(x, rows, j, n - j, &mean, &variance);
-            const vec unbiased = variance * ((real)rows / (real)(rows - 1));
-            const vec_mask finite =
-                unbiased < INFINITY; /* one overflow must not spoil them for good */
-            vec_store(running_mean, n - j,
-                      vec_select(finite, (1 - take) * old_mean + take * mean, old_mean));
-            vec_store(
-                running_variance, n - j,
-                vec_select(finite, (1 - take) * old_variance + take * unbiased, old_variance));
-        }
-        const statistics used = {mean, 1 / vec_sqrt(variance + (real)self->epsilon)};
-        *memo_at(layer, pass, j) = used;
-        const vec gain = vec_load(tensor_at(layer, pass, SCALE, j), n - j) * used.inverse_deviation;
-        const vec shift = vec_load(tensor_at(layer, pass, SHIFT, j), n - j);
-        for (size_t i = 0; i < rows; i++)
-            vec_store(block_at(y, i, j), n - j,
-                      vec_fma(vec_load(block_at(x, i, j), n - j) - mean, gain, shift));
+    const work job = work_on(layer, pass);
+    for (size_t j = region.columns.begin; j < region.columns.end;) {
+        const mlc_region piece = piece_of(layer, region, j);
+        if (!layer->grid.rank && uses_batch(pass))
+            sweep(MEASURE, &job, piece, 0);
+        for (; j < piece.columns.end; j += LANES)
+            if (!layer->grid.rank)
+                settle_forward(&job, j, 1);
+        sweep(NORMALIZE, &job, piece, 0);
     }
 }
 
@@ -127,33 +292,24 @@ static void emit(const mlc_sink *sink, mlc_share share, size_t offset, vec gradi
     mlc_sink_close(sink, &tile);
 }
 
-/* With z the normalised input: dx = gain (dy - mean(dy) - z mean(dy z)). The two means fall away
- * when the statistics were not the batch's. */
 static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
                      const mlc_sink *sink) {
-    const mlc_node *input = &pass->nodes[layer->inputs[0]];
-    const mlc_block x = input->value, dy = mlc_node_of(layer, pass)->gradient;
-    const mlc_range columns = mlc_region_of(layer, pass->rows, share).columns;
-    const real per_row = uses_batch(pass) ? 1 / (real)pass->rows : 0;
-    for (size_t j = columns.begin, n = columns.end; j < n; j += LANES) {
-        const statistics used = *memo_at(layer, pass, j);
-        vec d_shift = {0}, d_scale = {0};
-        for (size_t i = 0; i < pass->rows; i++) {
-            const vec g = vec_load(block_at(dy, i, j), n - j);
-            d_shift += g;
-            d_scale = vec_fma(g, vec_load(block_at(x, i, j), n - j) - used.mean, d_scale);
-        }
-        d_scale *= used.inverse_deviation;
-
-        const vec gain = vec_load(tensor_at(layer, pass, SCALE, j), n - j) * used.inverse_deviation;
-        const vec level = per_row * d_shift, tilt = per_row * d_scale * used.inverse_deviation;
-        for (size_t i = 0; input->gradient.data && i < pass->rows; i++) {
-            const vec centred = vec_load(block_at(x, i, j), n - j) - used.mean;
-            vec_add_to(block_at(input->gradient, i, j), n - j,
-                       gain * (vec_load(block_at(dy, i, j), n - j) - level - tilt * centred));
-        }
-        emit(sink, share, layer->tensors[SCALE].offset + j, d_scale);
-        emit(sink, share, layer->tensors[SHIFT].offset + j, d_shift);
+    const work job = work_on(layer, pass);
+    const mlc_region region = mlc_region_of(layer, pass->rows, share);
+    for (size_t j = region.columns.begin; j < region.columns.end;) {
+        const mlc_region piece = piece_of(layer, region, j);
+        if (!layer->grid.rank)
+            sweep(SUM_SLOPES, &job, piece, 0);
+        for (; j < piece.columns.end; j += LANES)
+            if (!layer->grid.rank)
+                settle_backward(&job, j, 1);
+        if (job.dx.data)
+            sweep(PULL_BACK, &job, piece, 0);
+    }
+    const mlc_range columns = mlc_cut(layer->shape.size, MLC_PAD, share.index, share.count);
+    for (size_t j = columns.begin; j < columns.end; j += LANES) {
+        emit(sink, share, layer->tensors[SCALE].offset + j, sums_at(&job, 0, j)->second);
+        emit(sink, share, layer->tensors[SHIFT].offset + j, sums_at(&job, 0, j)->first);
     }
 }
 
@@ -165,6 +321,8 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_batch_norm) = {
     .pytorch_names = (const char *const[]){"weight", "bias", "running_mean", "running_var"},
     .as_scaling = as_scaling,
     .plan = plan,
+    .gather = gather,
+    .settle = settle,
     .forward = forward,
     .backward = backward,
 };

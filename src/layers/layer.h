@@ -16,7 +16,7 @@
 #include "layers/sink.h"
 #include "layers/tensor.h"
 
-enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 8 };
+enum { MLC_MAX_INPUTS = 8, MLC_MAX_TENSORS = 8, MLC_MAX_GATHERERS = 32 };
 
 typedef struct mlc_layer_type mlc_layer_type;
 
@@ -161,6 +161,12 @@ struct mlc_layer_type {
      * for the next forward pass to apply. See mlc_sink_can_wait. */
     bool (*postpone)(const mlc_layer *layer, const mlc_pass *pass, mlc_share alone,
                      const mlc_sink *sink);
+    /* Optional, for a blind layer on a grid that needs sums over all lines. Before `forward`, and
+     * again before `backward`, up to MLC_MAX_GATHERERS shares each gather their own lines, as cut
+     * by mlc_cut, and then one thread settles. In prediction nothing is gathered before `forward`.
+     */
+    void (*gather)(const mlc_layer *layer, const mlc_pass *pass, mlc_share share, bool is_backward);
+    void (*settle)(const mlc_layer *layer, const mlc_pass *pass, size_t shares, bool is_backward);
     /* Optional: runs over all regions before any share of `backward` begins. */
     void (*prepare_backward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* Adds to its inputs' gradients, and covers each of its parameters with one tile. The sink may

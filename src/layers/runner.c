@@ -251,6 +251,20 @@ static mlc_region region_of(const turn *job, mlc_share share) {
                         {0, job->layer->shape.size}};
 }
 
+static void gather_part(void *context, size_t part, size_t parts) {
+    const turn *job = context;
+    job->layer->type->gather(job->layer, job->pass, share_of(job, part, parts), job->sink);
+}
+
+static void gather(turn *job) {
+    if (!job->layer->type->gather || !job->layer->grid.rank)
+        return;
+    const size_t parts = mlc_min(mlc_min(job->parts, job->lines), MLC_MAX_GATHERERS);
+    if (job->pass->training || job->sink)
+        mlc_parallel(parts, gather_part, job);
+    job->layer->type->settle(job->layer, job->pass, parts, job->sink);
+}
+
 static void forward_part(void *context, size_t part, size_t parts) {
     const turn *job = context;
     const mlc_layer *layer = job->layer;
@@ -313,6 +327,7 @@ void mlc_runner_forward(const mlc_runner *runner) {
             number_lines(&graph->layers[place], &runner->pass);
         mlc_pass by_lines;
         turn job = turn_of(runner, place, NULL, &by_lines);
+        gather(&job);
         mlc_parallel(job.parts, forward_part, &job);
         if (job.activation && job.activation->needs_whole_rows)
             mlc_parallel(job.parts, activate_rows, &job);
@@ -377,6 +392,7 @@ void mlc_runner_backward(const mlc_runner *runner, const mlc_sink *sink) {
         const mlc_layer_type *type = job.layer->type;
         if (job.activation || type->prepare_backward || type->backward_rows)
             mlc_parallel(type->sees ? job.parts : light, prepare_part, &job);
+        gather(&job);
         if (type->count_tokens) /* an update may visit the whole table */
             job.parts =
                 mlc_threads_for(mlc_table_size(runner->graph), runner->pass.rows, runner->threads);

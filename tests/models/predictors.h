@@ -100,8 +100,8 @@ static inline void check_layer_subjects(void (*check)(const subject *), recipe h
         specimen network = with_head(specimen_of(how), 0);
         memcpy(network.shape, shapes[how.grid_rank], sizeof network.shape);
         const subject self = subject_in(&network, "network",
-                                        how.style ? "epochs=2 precision=float64 loss=mse"
-                                                  : "epochs=2 loss=cross_entropy",
+                                        how.style ? "epochs=2 threads=1 precision=float64 loss=mse"
+                                                  : "epochs=2 threads=1 loss=cross_entropy",
                                         network.steps, 3 - how.style);
         check(&self);
     }
