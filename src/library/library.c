@@ -29,7 +29,7 @@ const mlc_info *mlc_library_info(void) {
 }
 
 static void add_options(json_t **options, const mlc_option *table) {
-    static const char *const types[] = {"number", "integer", "flag", "choice", "text"};
+    static const char *const types[] = {"number", "integer", "pair", "flag", "choice", "text"};
     for (const mlc_option *option = table; option && option->name; option++)
         mlc_json_append(options, json_pack("{ss ss ss ss ss}", "name", option->name, "type",
                                            types[option->type], "default", option->initial,
