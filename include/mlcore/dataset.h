@@ -63,6 +63,11 @@ MLC_API mlc_status mlc_dataset_set_groups(mlc_dataset *dataset, const mlc_array 
 MLC_API mlc_status mlc_dataset_set_lengths(mlc_dataset *dataset, const mlc_array *lengths,
                                            mlc_error *error);
 
+/* For loss=ctc, one whole number for each row of y [rows, longest], from 0 to `longest`: only so
+ * many of its labels count. Other losses refuse it. */
+MLC_API mlc_status mlc_dataset_set_target_lengths(mlc_dataset *dataset, const mlc_array *lengths,
+                                                  mlc_error *error);
+
 /* Declares every class label, for rows that may not show them all. A vector of whole numbers. */
 MLC_API mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,
                                            mlc_error *error);

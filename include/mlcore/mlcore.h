@@ -3,6 +3,7 @@
 #define MLCORE_MLCORE_H
 
 #include <mlcore/array.h>
+#include <mlcore/ctc.h>
 #include <mlcore/dataset.h>
 #include <mlcore/error.h>
 #include <mlcore/file.h>

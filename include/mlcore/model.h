@@ -52,8 +52,8 @@ MLC_API mlc_status mlc_model_build_for(mlc_model *model, const mlc_dataset *rows
 
 /* "kind", "options" (as text) and "steps" (each with "type", "name" and "options"). With weights
  * also "shape" (of a row), "precision", "loss", "outputs", "output_grid" (the steps or pixels that
- * each have those outputs, or []), "predicts" ("labels", "answers" or "quantities"), "classes",
- * "class_names" and "column_names". The caller frees *json with mlc_free. */
+ * each have those outputs, or []), "predicts" ("labels", "answers", "sequences" or "quantities"),
+ * "classes", "class_names" and "column_names". The caller frees *json with mlc_free. */
 MLC_API mlc_status mlc_model_description_json(const mlc_model *model, char **json,
                                               mlc_error *error);
 

@@ -71,6 +71,19 @@ mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_aren
     return mlc_rows_status(rows, error);
 }
 
+mlc_status mlc_classes_check_type(const mlc_classes *classes, const mlc_array *output,
+                                  const char *name, mlc_error *error) {
+    const mlc_type type = (mlc_type)output->type;
+    /* Labels ascend, so if the type holds the last, only the first is in doubt. */
+    const bool holds_last = mlc_type_holds(type, classes->labels[classes->count - 1]);
+    for (size_t i = 0; i < (holds_last ? 1 : classes->count); i++)
+        if (!mlc_type_holds(type, classes->labels[i]))
+            return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                            "the type of %s cannot hold the label %lld; use i64", name,
+                            (long long)classes->labels[i]);
+    return MLC_OK;
+}
+
 bool mlc_rows_are_labelled(const mlc_rows *rows) {
     int64_t label;
     for (mlc_rows *chunk = NULL;

@@ -18,6 +18,10 @@ mlc_status mlc_classes_find(mlc_classes *classes, const mlc_rows *rows, mlc_aren
 /* Where `label` is among the classes, or their count if it is not. */
 size_t mlc_classes_place(const mlc_classes *classes, int64_t label);
 
+/* Fails unless the type of `output` holds each label. */
+mlc_status mlc_classes_check_type(const mlc_classes *classes, const mlc_array *output,
+                                  const char *name, mlc_error *error);
+
 /* Whether the one target of each row is a whole number. */
 bool mlc_rows_are_labelled(const mlc_rows *rows);
 

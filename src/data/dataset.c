@@ -108,10 +108,18 @@ mlc_status mlc_dataset_require_targets(const mlc_dataset *dataset, mlc_error *er
                : MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the dataset has no targets: its y is NULL");
 }
 
+mlc_status mlc_dataset_refuse_target_lengths(const mlc_dataset *dataset, mlc_error *error) {
+    return dataset->target_lengths.data
+               ? MLC_FAIL(error, MLC_ERROR_OPTION,
+                          "the rows of y have lengths of their own, which only loss=ctc takes")
+               : MLC_OK;
+}
+
 mlc_status mlc_dataset_begin_subset(mlc_dataset **subset, const mlc_dataset *dataset, size_t count,
                                     mlc_error *error) {
     mlc_dataset made = {.x = dataset->x,
                         .y = dataset->y,
+                        .target_lengths = dataset->target_lengths,
                         .weights = dataset->weights,
                         .groups = dataset->groups,
                         .classes = dataset->classes,
@@ -209,6 +217,14 @@ mlc_status mlc_dataset_set_lengths(mlc_dataset *dataset, const mlc_array *length
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "sparse rows cannot be given lengths");
     dataset->x.channels = dataset->shape.size / dataset->shape.extent[0];
     return set_by_row(&dataset->x.lengths, lengths, "lengths", dataset, error);
+}
+
+mlc_status mlc_dataset_set_target_lengths(mlc_dataset *dataset, const mlc_array *lengths,
+                                          mlc_error *error) {
+    MLC_TRY(mlc_dataset_require_memory(dataset, "given target lengths", error));
+    if (lengths)
+        MLC_TRY(mlc_dataset_require_targets(dataset, error));
+    return set_by_row(&dataset->target_lengths, lengths, "target lengths", dataset, error);
 }
 
 mlc_status mlc_dataset_set_classes(mlc_dataset *dataset, const mlc_array *labels,

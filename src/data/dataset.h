@@ -10,7 +10,7 @@
 /* The arrays are in the form of mlc_array_as_rows. One that is absent has NULL data. */
 struct mlc_dataset {
     mlc_source x;
-    mlc_array y, weights, groups, classes;
+    mlc_array y, target_lengths, weights, groups, classes;
     size_t rows, targets;          /* of the arrays; `targets` is 0 without y */
     mlc_shape shape, target_shape; /* of a row of x, and of y */
     mlc_names column_names, class_names;
@@ -42,6 +42,7 @@ mlc_status mlc_dataset_require_memory(const mlc_dataset *dataset, const char *pu
                                       mlc_error *error);
 
 mlc_status mlc_dataset_require_targets(const mlc_dataset *dataset, mlc_error *error);
+mlc_status mlc_dataset_refuse_target_lengths(const mlc_dataset *dataset, mlc_error *error);
 
 /* The steps of a sequence that count, by its row of the arrays. */
 static inline size_t mlc_dataset_length(const mlc_dataset *dataset, size_t row) {

@@ -60,14 +60,18 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
                                .targets = chunk->targets,
                                .target_shape = chunk->target_shape,
                                .shape = chunk->shape};
-        /* Any address will do to say that they are sparse. */
+        /* Any address will do to say that they are sparse, or that y has lengths. */
         first->x.sparse.starts = mlc_source_is_sparse(&chunk->x) ? first : NULL;
+        first->target_lengths.data = chunk->target_lengths.data ? first : NULL;
         MLC_TRY(mlc_names_copy(&first->column_names, chunk->column_names, self->lasting, error));
         MLC_TRY(mlc_names_copy(&first->class_names, chunk->class_names, self->lasting, error));
     }
     const bool is_uneven = differ_only_in_steps(chunk->shape, first->shape);
     const bool may_be_sequences = is_uneven && !self->length;
-    if (chunk->shape.size != first->shape.size || chunk->targets != first->targets) {
+    const bool y_may_differ =
+        chunk->targets && (chunk->target_lengths.data || first->target_lengths.data);
+    if (chunk->shape.size != first->shape.size ||
+        (chunk->targets != first->targets && !y_may_differ)) {
         mlc_error_write(error, MLC_ERROR_DATA,
                         "it has %zu columns and %zu targets, but the first had %zu and %zu",
                         chunk->shape.size, chunk->targets, first->shape.size, first->targets);

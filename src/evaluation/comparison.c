@@ -46,8 +46,11 @@ static mlc_status read_classes(mlc_comparison *self, const mlc_array *classes, m
 mlc_status mlc_comparison_open(mlc_comparison *self, const mlc_dataset *data,
                                const mlc_array *predicted, const mlc_array *classes,
                                mlc_error *error) {
-    *self = (mlc_comparison){
-        .data = data, .sides = {data->y}, .targets = data->targets, .batch_rows = MLC_BATCH};
+    *self = (mlc_comparison){.data = data,
+                             .sides = {data->y},
+                             .lengths = {data->target_lengths},
+                             .targets = data->targets,
+                             .batch_rows = MLC_BATCH};
     MLC_TRY(mlc_dataset_require_targets(data, error));
     MLC_TRY(mlc_array_check(predicted, "predicted", error));
     self->columns = mlc_array_row_shape(predicted).size;

@@ -37,9 +37,10 @@ typedef struct {
 
 typedef struct {
     const mlc_dataset *data;
-    mlc_array sides[MLC_SIDES]; /* in the form of mlc_array_as_rows */
-    size_t columns;             /* of the predictions */
-    size_t targets;             /* of the truth, of which one-hot rows are one */
+    mlc_array sides[MLC_SIDES];   /* in the form of mlc_array_as_rows */
+    mlc_array lengths[MLC_SIDES]; /* of rows that are sequences; NULL data for whole rows */
+    size_t columns;               /* of the predictions */
+    size_t targets;               /* of the truth, of which one-hot rows are one */
     bool is_one_hot;
     mlc_label_table classes; /* first those that the caller listed, then any that are met */
     size_t listed;

@@ -27,7 +27,8 @@ static mlc_status find_classes(mlc_dealing *dealing, const mlc_rows *rows, int s
                                mlc_arena *arena, mlc_error *error) {
     const mlc_dataset *data = rows->data;
     if (stratify == MLC_NEVER ||
-        (stratify == MLC_IF_SUITED && (data->targets != 1 || !mlc_rows_are_labelled(rows))))
+        (stratify == MLC_IF_SUITED &&
+         (data->targets != 1 || data->target_lengths.data || !mlc_rows_are_labelled(rows))))
         return MLC_OK;
     if (data->targets != 1)
         return MLC_FAIL(error, MLC_ERROR_OPTION,

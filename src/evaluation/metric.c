@@ -2,13 +2,14 @@
 #include "evaluation/metric.h"
 
 #include "base/float_mode.h"
+#include "models/decoding.h"
 
 #include <math.h>
 #include <string.h>
 
 extern const mlc_metric_type mlc_metric_mse, mlc_metric_rmse, mlc_metric_mae, mlc_metric_r2,
     mlc_metric_accuracy, mlc_metric_precision, mlc_metric_recall, mlc_metric_f1,
-    mlc_metric_log_loss, mlc_metric_roc_auc;
+    mlc_metric_log_loss, mlc_metric_roc_auc, mlc_metric_edit_distance, mlc_metric_label_error_rate;
 
 static const mlc_metric_type loss = {
     .component = {"loss", "The model's own mean loss, without penalties.", NULL},
@@ -26,6 +27,8 @@ const mlc_component *const mlc_metrics[] = {
     &mlc_metric_f1.component,
     &mlc_metric_log_loss.component,
     &mlc_metric_roc_auc.component,
+    &mlc_metric_edit_distance.component,
+    &mlc_metric_label_error_rate.component,
     &loss.component,
     NULL,
 };
@@ -54,22 +57,48 @@ static mlc_status measure(double *score, const mlc_scorer *scorer, mlc_compariso
     return MLC_OK;
 }
 
-mlc_status mlc_scorer_compare(double *score, const mlc_scorer *scorer, const mlc_dataset *data,
-                              const mlc_array *predicted, const mlc_array *classes,
-                              mlc_error *error) {
+static mlc_status compare(double *score, const mlc_scorer *scorer, const mlc_dataset *data,
+                          const mlc_array *predicted, const mlc_array *lengths,
+                          const mlc_array *classes, mlc_error *error) {
     if (scorer->type->need == MLC_NEEDS_MODEL)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "the metric loss needs a model: mlc_model_score");
-    if (scorer->type->need == MLC_NEEDS_VALUES && classes)
-        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s compares quantities; `classes` must be NULL",
-                        scorer->type->component.name);
+    if (scorer->type->need < MLC_NEEDS_LABELS && classes)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "%s compares %s; `classes` must be NULL",
+                        scorer->type->component.name,
+                        scorer->type->need == MLC_NEEDS_VALUES ? "quantities" : "sequences");
     mlc_comparison comparison;
     const mlc_float_mode host = mlc_float_mode_enter();
     mlc_status status = mlc_comparison_open(&comparison, data, predicted, classes, error);
+    if (!status && lengths)
+        status = mlc_array_expect(&comparison.lengths[MLC_PREDICTED], lengths, "predicted_lengths",
+                                  data->count, 1, error);
     if (!status)
         status = measure(score, scorer, &comparison, error);
     mlc_float_mode_leave(host);
     mlc_arena_free(&comparison.arena);
     return status;
+}
+
+mlc_status mlc_scorer_compare(double *score, const mlc_scorer *scorer, const mlc_dataset *data,
+                              const mlc_array *predicted, const mlc_array *classes,
+                              mlc_error *error) {
+    return compare(score, scorer, data, predicted, NULL, classes, error);
+}
+
+mlc_status mlc_scorer_compare_sequences(double *score, const mlc_scorer *scorer,
+                                        const mlc_dataset *data, const mlc_array *predicted,
+                                        const mlc_array *lengths, mlc_error *error) {
+    return compare(score, scorer, data, predicted, lengths, NULL, error);
+}
+
+/* For predictions that are at hand. */
+static mlc_status read_metric(mlc_scorer *scorer, const char *metric, mlc_error *error) {
+    MLC_TRY(mlc_scorer_read(scorer, metric, error));
+    const mlc_decoding *decoding = (const void *)&scorer->settings;
+    if (scorer->type->need == MLC_NEEDS_SEQUENCES && decoding->beam > 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "option beam has no effect on sequences that are already decoded");
+    return MLC_OK;
 }
 
 /* Fills in what a comparison reads of a dataset, which needs no freeing. */
@@ -91,9 +120,27 @@ mlc_status mlc_metric(double *value, const char *metric, const mlc_array *truth,
     MLC_REQUIRE(metric, error);
     mlc_scorer scorer;
     mlc_dataset data;
-    MLC_TRY(mlc_scorer_read(&scorer, metric, error));
+    MLC_TRY(read_metric(&scorer, metric, error));
     MLC_TRY(view_truth(&data, truth, weights, error));
     return mlc_scorer_compare(value, &scorer, &data, predicted, classes, error);
+}
+
+mlc_status mlc_sequence_metric(double *value, const char *metric, const mlc_array *truth,
+                               const mlc_array *truth_lengths, const mlc_array *predicted,
+                               const mlc_array *predicted_lengths, const mlc_array *weights,
+                               mlc_error *error) {
+    MLC_REQUIRE(value, error);
+    MLC_REQUIRE(metric, error);
+    mlc_scorer scorer;
+    mlc_dataset data;
+    MLC_TRY(read_metric(&scorer, metric, error));
+    if (scorer.type->need != MLC_NEEDS_SEQUENCES)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "%s does not compare sequences; edit_distance and label_error_rate do",
+                        scorer.type->component.name);
+    MLC_TRY(view_truth(&data, truth, weights, error));
+    MLC_TRY(mlc_dataset_set_target_lengths(&data, truth_lengths, error));
+    return compare(value, &scorer, &data, predicted, predicted_lengths, NULL, error);
 }
 
 /* cells: [listed][listed] */

@@ -9,6 +9,7 @@
 /* What a metric compares with the truth. */
 typedef enum {
     MLC_NEEDS_VALUES,
+    MLC_NEEDS_SEQUENCES, /* of labels; its settings are an mlc_decoding */
     MLC_NEEDS_LABELS,
     MLC_NEEDS_PROBABILITIES,
     MLC_NEEDS_SCORES, /* or probabilities */
@@ -50,3 +51,8 @@ mlc_status mlc_scorer_score(double *score, const mlc_scorer *scorer, const mlc_m
 mlc_status mlc_scorer_compare(double *score, const mlc_scorer *scorer, const mlc_dataset *data,
                               const mlc_array *predicted, const mlc_array *classes,
                               mlc_error *error);
+
+/* The same for sequences of labels. */
+mlc_status mlc_scorer_compare_sequences(double *score, const mlc_scorer *scorer,
+                                        const mlc_dataset *data, const mlc_array *predicted,
+                                        const mlc_array *lengths, mlc_error *error);

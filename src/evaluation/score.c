@@ -1,5 +1,6 @@
 /* Scoring a model: predicting what a metric needs. */
 #include "evaluation/metric.h"
+#include "models/decoding.h"
 #include "models/targets.h"
 #include "models/unroll.h"
 
@@ -8,6 +9,7 @@
 static const char *default_for(const mlc_loss *loss, bool is_autoencoder) {
     return is_autoencoder || loss->meaning == MLC_CLUSTERS ? "loss"
            : loss->meaning == MLC_QUANTITIES               ? "r2"
+           : loss->meaning == MLC_SPELLING                 ? "label_error_rate"
                                                            : "accuracy";
 }
 
@@ -31,6 +33,14 @@ static mlc_status check_suits(const mlc_metric_type *type, const mlc_learner *le
     if (!mlc_learner_takes_targets(learner))
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "%s needs a model that predicts targets; score this one by \"loss\"",
+                        type->component.name);
+    if (mlc_learner_spells(learner) && type->need != MLC_NEEDS_SEQUENCES)
+        return MLC_FAIL(
+            error, MLC_ERROR_STATE,
+            "%s cannot score a model with loss=ctc; label_error_rate, edit_distance and loss can",
+            type->component.name);
+    if (!mlc_learner_spells(learner) && type->need == MLC_NEEDS_SEQUENCES)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "%s needs a network with loss=ctc",
                         type->component.name);
     if (type->need != MLC_NEEDS_VALUES && learner->criterion.loss->meaning == MLC_QUANTITIES)
         return MLC_FAIL(error, MLC_ERROR_STATE,
@@ -101,6 +111,23 @@ static mlc_status find_present(mlc_dataset **present, const mlc_dataset *data, m
                : mlc_dataset_pick(present, data, mlc_rows_range(&rows, 0, rows.count), error);
 }
 
+static mlc_status decode_and_compare(double *score, const mlc_scorer *scorer,
+                                     const mlc_model *model, const mlc_dataset *data,
+                                     mlc_arena *arena, mlc_error *error) {
+    size_t room;
+    MLC_TRY(mlc_decoding_room(&room, model, data, error));
+    const int64_t rows = (int64_t)data->count;
+    const mlc_sequences decoded = {
+        mlc_matrix_i64(mlc_take(arena, data->count, room * sizeof(int64_t)), rows, (int64_t)room),
+        mlc_matrix_i64(mlc_take(arena, data->count, sizeof(int64_t)), rows, 1), "the prediction"};
+    if (arena->failed)
+        return MLC_OUT_OF_MEMORY(error, "the predictions");
+    const mlc_decoding *decoding = (const void *)&scorer->settings;
+    MLC_TRY(mlc_decode_rows(&decoded, model, data, *decoding, error));
+    return mlc_scorer_compare_sequences(score, scorer, data, &decoded.labels, &decoded.lengths,
+                                        error);
+}
+
 static mlc_status predict_and_compare(double *score, const mlc_scorer *scorer,
                                       const mlc_model *model, const mlc_dataset *data,
                                       mlc_arena *arena, mlc_error *error) {
@@ -131,13 +158,16 @@ mlc_status mlc_scorer_score(double *score, const mlc_scorer *scorer, const mlc_m
     MLC_TRY(check_suits(scorer->type, model->learner, error));
     MLC_TRY(mlc_dataset_require_memory(data, "scored by any metric but loss", error));
     MLC_TRY(mlc_dataset_require_targets(data, error));
+    if (!mlc_learner_spells(model->learner))
+        MLC_TRY(mlc_dataset_refuse_target_lengths(data, error));
     MLC_TRY(mlc_names_match(data->class_names, model->learner->class_names, "class", error));
     mlc_arena arena = {0};
     mlc_dataset *present = NULL;
     const mlc_float_mode host = mlc_float_mode_enter();
     mlc_status status = find_present(&present, data, &arena, error);
     if (!status)
-        status = predict_and_compare(score, scorer, model, present ? present : data, &arena, error);
+        status = (mlc_learner_spells(model->learner) ? decode_and_compare : predict_and_compare)(
+            score, scorer, model, present ? present : data, &arena, error);
     mlc_float_mode_leave(host);
     mlc_dataset_free(present);
     mlc_arena_free(&arena);

@@ -48,6 +48,7 @@ static const mlc_component *const heads[] = {
 
 extern const mlc_component *const MLC_VARIANT(mlc_activations)[],
     *const MLC_VARIANT(mlc_losses)[], *const MLC_VARIANT(mlc_inner_losses)[];
+extern const mlc_ctc MLC_VARIANT(mlc_ctc);
 double MLC_VARIANT(mlc_measure)(const mlc_criterion *criterion, const mlc_measurement *job);
 void MLC_VARIANT(mlc_score)(const mlc_scoring *job);
 void MLC_VARIANT(mlc_choose)(uint32_t *classes, mlc_block scores, size_t rows, size_t outputs);
@@ -60,6 +61,7 @@ const mlc_catalog MLC_VARIANT(mlc_catalog) = {
     .heads = heads,
     .inner_losses = MLC_VARIANT(mlc_inner_losses),
     .measure = MLC_VARIANT(mlc_measure),
+    .ctc = &MLC_VARIANT(mlc_ctc),
     .score = MLC_VARIANT(mlc_score),
     .choose = MLC_VARIANT(mlc_choose),
     .link = MLC_VARIANT(mlc_link),

@@ -1,6 +1,7 @@
 /* Every layer, activation and loss, in one variant. */
 #pragma once
 
+#include "layers/ctc.h"
 #include "layers/layer.h"
 #include "layers/loss.h"
 
@@ -28,6 +29,7 @@ typedef struct {
 
     /* The weighted sum of the rows' losses. */
     double (*measure)(const mlc_criterion *criterion, const mlc_measurement *job);
+    const mlc_ctc *ctc;
 
     /* These work on turned scores, [outputs][rows], whose rows are aligned and padded to MLC_PAD.
      */

@@ -9,7 +9,8 @@ typedef enum {
     MLC_ONE_OF,     /* they are the logits of exclusive classes */
     MLC_YES_OR_NO,  /* each is the logit of a question of its own */
     MLC_ONE_VS_ALL, /* each scores a class against the rest; one alone serves two classes */
-    MLC_CLUSTERS    /* each is minus the squared distance to a centre; there are no targets */
+    MLC_CLUSTERS,   /* each is minus the squared distance to a centre; there are no targets */
+    MLC_SPELLING    /* their steps spell a sequence of labels: ctc.h stands in for `evaluate` */
 } mlc_meaning;
 
 typedef struct {

@@ -165,16 +165,15 @@ static const mlc_loss losses[] = {
      MLC_YES_OR_NO,
      "sigmoid",
      binary_cross_entropy},
+    {{"ctc", "For a sequence of labels that is not aligned with the steps.", NULL},
+     MLC_SPELLING,
+     "softmax",
+     NULL},
 };
 
 const mlc_component *const MLC_VARIANT(mlc_losses)[] = {
-    &losses[0].component,
-    &losses[1].component,
-    &losses[2].component,
-    &losses[3].component,
-    &losses[4].component,
-    &losses[5].component,
-    NULL,
+    &losses[0].component, &losses[1].component, &losses[2].component, &losses[3].component,
+    &losses[4].component, &losses[5].component, &losses[6].component, NULL,
 };
 
 static const mlc_loss inner_losses[] = {

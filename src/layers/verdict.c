@@ -30,7 +30,7 @@ static void normalize(vec *z, size_t step, size_t outputs, mlc_meaning meaning) 
     const vec excess = vec_min(vec_all(0), top + 40);
     for (size_t j = 0; j < end; j += step)
         sum += z[j] =
-            meaning == MLC_ONE_OF ? vec_exp_negative(z[j] - top) : vec_sigmoid(z[j] - excess);
+            meaning == MLC_ONE_VS_ALL ? vec_sigmoid(z[j] - excess) : vec_exp_negative(z[j] - top);
     const vec scale = 1 / sum;
     for (size_t j = 0; j < end; j += step)
         z[j] *= scale;

@@ -165,6 +165,8 @@ mlc_status mlc_attempt_prepare(mlc_attempt *attempt, const mlc_dataset *train,
     MLC_TRY(mlc_attempt_take_targets(attempt, reading, error));
     if (validation || attempt->validation.count)
         MLC_TRY(mlc_error_at(prepare_validation(attempt, validation, error), error, "validation"));
+    if (mlc_learner_spells(attempt->fit.learner) && !mlc_text_is(training->class_weight, "none"))
+        return MLC_FAIL(error, MLC_ERROR_OPTION, "option class_weight has no effect with loss=ctc");
     return mlc_rows_weigh_classes(rows, &attempt->fit.learner->classes, training->class_weight,
                                   arena, error);
 }

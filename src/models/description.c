@@ -29,7 +29,8 @@ static json_t *describe_learner(const mlc_learner *learner) {
     for (size_t i = 0; i < learner->classes.count; i++)
         mlc_json_append(&classes, json_integer(learner->classes.labels[i]));
     const mlc_loss *loss = learner->criterion.loss;
-    const char *predicts = learner->classes.count            ? "labels"
+    const char *predicts = loss->meaning == MLC_SPELLING     ? "sequences"
+                           : learner->classes.count          ? "labels"
                            : loss->meaning == MLC_QUANTITIES ? "quantities"
                                                              : "answers";
     return json_pack("{so ss ss sI so ss so so so}", "shape", mlc_shape_json(learner->shape),

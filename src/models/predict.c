@@ -189,6 +189,10 @@ static mlc_status settle_wish(mlc_wish *wish, const mlc_oracle *oracle, mlc_erro
         return MLC_FAIL(error, MLC_ERROR_STATE,
                         "a %s model gives no probabilities; see mlc_model_predict_scores",
                         oracle->kind->component.name);
+    if (*wish == MLC_LABELS && loss->meaning == MLC_SPELLING)
+        return MLC_FAIL(error, MLC_ERROR_STATE,
+                        "a model with loss=ctc answers with sequences of any length: use "
+                        "mlc_model_decode, or mlc_decode on a predictor's scores");
     if (*wish == MLC_LABELS && !learner->classes.count)
         *wish = loss->meaning == MLC_QUANTITIES ? MLC_SCORES : MLC_ANSWERS;
     if (*wish == MLC_SCORES && loss->meaning == MLC_QUANTITIES &&
@@ -212,17 +216,9 @@ static mlc_status expect_output(mlc_prediction *self, const mlc_array *output, m
     if (positions > 1 && (size_t)self->output.shape[self->output.rank - 1] % columns)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "the last axis of output must have length %zu",
                         columns);
-    const mlc_classes *classes = &self->learner->classes;
-    const mlc_type type = (mlc_type)output->type;
-    /* Labels ascend, so if the type holds the last, only the first is in doubt. */
-    const bool holds_last =
-        wish == MLC_LABELS && mlc_type_holds(type, classes->labels[classes->count - 1]);
-    for (size_t i = 0; wish == MLC_LABELS && i < (holds_last ? 1 : classes->count); i++)
-        if (!mlc_type_holds(type, classes->labels[i]))
-            return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
-                            "the type of output cannot hold the label %lld; use i64",
-                            (long long)classes->labels[i]);
-    return MLC_OK;
+    return wish == MLC_LABELS
+               ? mlc_classes_check_type(&self->learner->classes, output, "output", error)
+               : MLC_OK;
 }
 
 mlc_status mlc_predict(const mlc_oracle *oracle, const mlc_dataset *data, mlc_wish wish,

@@ -1,6 +1,7 @@
 /* What a model makes of its targets. */
 #include "models/targets.h"
 
+#include "models/spelling.h"
 #include "models/unroll.h"
 
 #include <float.h>
@@ -88,6 +89,9 @@ mlc_status mlc_targets_read(mlc_reading *reading, const mlc_model *model, mlc_cr
         (criterion.loss && criterion.loss->meaning == MLC_CLUSTERS))
         return MLC_OK;
     MLC_TRY(mlc_dataset_require_targets(data, error));
+    if (criterion.loss && criterion.loss->meaning == MLC_SPELLING)
+        return mlc_spelling_read(reading, rows, arena, error);
+    MLC_TRY(mlc_dataset_refuse_target_lengths(data, error));
     const mlc_learner *sketch;
     MLC_TRY(mlc_model_sketch(&sketch, model, data->shape, arena, error));
     if (!sketch)
@@ -224,7 +228,9 @@ mlc_status mlc_targets_bind(mlc_learner *learner, const mlc_model *model, mlc_re
     learner->criterion.loss = mlc_loss_named(loss->component.name, learner->graph.precision);
     learner->criterion.factor = factor_for(model->kind, loss, outputs);
     learner->classes = (mlc_classes){0};
-    if (loss->meaning == MLC_CLUSTERS)
+    if (loss->meaning == MLC_SPELLING)
+        MLC_TRY(mlc_spelling_bind(learner, reading.classes, error));
+    else if (loss->meaning == MLC_CLUSTERS)
         MLC_TRY(bind_classes(learner, &reading, outputs, error));
     else if (loss->meaning != MLC_QUANTITIES && (loss->meaning != MLC_YES_OR_NO || outputs == 1))
         MLC_TRY(bind_classes(learner, &reading, mlc_max(outputs, 2), error));
@@ -274,6 +280,7 @@ static mlc_status prepare(const void *context, mlc_rows *rows, size_t threads, m
     const mlc_dataset *data = rows->data;
     const size_t width = mlc_rows_of_targets(rows)->data->targets;
     const mlc_loss *loss = learner->criterion.loss;
+    MLC_TRY(mlc_dataset_refuse_target_lengths(data, error));
     MLC_TRY(mlc_names_match(data->class_names, learner->class_names, "class", error));
     /* One column of numbers between the labels 0 and 1 is taken as the probabilities of 1. */
     const mlc_classes *classes = &learner->classes;
@@ -309,6 +316,8 @@ mlc_status mlc_targets_guard(mlc_rows *rows, const mlc_learner *learner, size_t 
     if (!mlc_learner_takes_targets(learner))
         return MLC_OK;
     MLC_TRY(mlc_dataset_require_targets(rows->data, error));
+    if (mlc_learner_spells(learner))
+        return mlc_spelling_guard(rows, learner, arena, error);
     if (mlc_learner_unrolls(learner))
         MLC_TRY(mlc_rows_unroll(rows, learner, arena, error));
     else if (rows->data->targets > 1 &&

@@ -9,7 +9,7 @@ typedef struct {
     bool loss_is_open;   /* chosen here, for loss=auto */
     mlc_classes classes; /* none unless the targets are labels */
     size_t outputs;      /* the width that they call for */
-    bool unrolls;        /* there is a target for each step or pixel */
+    bool unrolls;        /* a row has many targets: for its steps or pixels, or to be spelled */
 } mlc_reading;
 
 /* `criterion` has a NULL loss for loss=auto. `partial` rows need not show two classes. */

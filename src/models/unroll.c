@@ -84,19 +84,12 @@ static mlc_array pack(const mlc_rows *rows, size_t count, size_t width, mlc_aren
     return mlc_array_of(values, (mlc_type)y->type, 2, (int64_t[]){(int64_t)count, (int64_t)width});
 }
 
-static mlc_status unroll(const void *context, mlc_rows *rows, size_t threads, mlc_arena *arena,
-                         mlc_error *error) {
-    (void)threads;
-    const mlc_learner *learner = context;
-    size_t width;
-    MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
-    MLC_TRY(mlc_unrolled_width(&width, learner, rows->data, error));
+mlc_status mlc_rows_unroll_spans(mlc_rows *rows, size_t count, size_t width, mlc_arena *arena,
+                                 mlc_error *error) {
     mlc_dataset *data = mlc_take(arena, 1, sizeof *data);
     mlc_rows *steps = rows->steps = mlc_take(arena, 1, sizeof *steps);
-    rows->spans = mlc_take_uncleared(arena, rows->data->rows, sizeof *rows->spans);
     if (arena->failed)
         return MLC_OUT_OF_MEMORY(error, "the targets of the steps");
-    const size_t count = find_spans(rows, learner);
     *data = (mlc_dataset){
         .y = pack(rows, count, width, arena), .rows = count, .targets = width, .count = count};
     *steps = mlc_rows_all(data);
@@ -113,6 +106,19 @@ static mlc_status unroll(const void *context, mlc_rows *rows, size_t threads, ml
     if (rows->weights)
         data->weights = mlc_matrix_f64(steps->weights, (int64_t)count, 1);
     return MLC_OK;
+}
+
+static mlc_status unroll(const void *context, mlc_rows *rows, size_t threads, mlc_arena *arena,
+                         mlc_error *error) {
+    (void)threads;
+    const mlc_learner *learner = context;
+    size_t width;
+    MLC_TRY(mlc_learner_check_lengths(learner, rows, error));
+    MLC_TRY(mlc_unrolled_width(&width, learner, rows->data, error));
+    rows->spans = mlc_take_uncleared(arena, rows->data->rows, sizeof *rows->spans);
+    if (!rows->spans)
+        return MLC_OUT_OF_MEMORY(error, "the targets of the steps");
+    return mlc_rows_unroll_spans(rows, find_spans(rows, learner), width, arena, error);
 }
 
 mlc_status mlc_rows_unroll(mlc_rows *rows, const mlc_learner *learner, mlc_arena *arena,

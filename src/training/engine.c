@@ -217,6 +217,36 @@ static void measure_part(void *context, size_t part, size_t parts) {
     at->losses[part] = mlc_catalog_for(precision)->measure(&learner->criterion, &job);
 }
 
+/* Each row's loss is divided by the length of its target, as PyTorch's is. */
+static void spell_part(void *context, size_t part, size_t parts) {
+    const stage *at = context;
+    const mlc_runner *runner = &at->lane->runner;
+    const mlc_precision precision = runner->graph->precision;
+    const mlc_node *output = mlc_runner_output(runner);
+    const mlc_rows *rows = at->work->batch.rows;
+    const mlc_picks picks = picks_of(at, (mlc_range){0, runner->pass.rows});
+    double sum = 0;
+    for (size_t i = part; i < picks.count; i += parts) {
+        const size_t row = mlc_pick(picks, i), first = output->starts[i];
+        const mlc_range span = rows->spans[row];
+        const double divisor = (double)mlc_max(span.end - span.begin, 1);
+        mlc_ctc_row job = {.steps = output->starts[i + 1] - first,
+                           .outputs = mlc_graph_outputs(runner->graph),
+                           .length = span.end - span.begin,
+                           .logits = mlc_block_from(output->value, first, precision),
+                           .target = rows->steps->classes + span.begin,
+                           .weight = at->work->scale * mlc_rows_weight(rows, row) / divisor,
+                           .scratch = scratch_of(at, part)};
+        if (output->gradient.data)
+            job.gradient = mlc_block_from(output->gradient, first, precision);
+        const double loss = mlc_catalog_for(precision)->ctc->loss(&job);
+        if (at->lane->losses)
+            mlc_real_set(at->lane->losses, i, precision, loss / divisor);
+        sum += job.weight * loss;
+    }
+    at->losses[part] = sum;
+}
+
 /* From the losses of lines to the mean of each row's, in place. */
 static void average_losses(const mlc_lane *lane) {
     const mlc_precision precision = lane->runner.graph->precision;
@@ -238,7 +268,8 @@ static void measure(stage at) {
         mlc_threads_for(MEASURING_COST * mlc_graph_outputs(runner->graph), lines, runner->threads);
     double losses[MLC_MAX_THREADS];
     at.losses = losses;
-    mlc_parallel(parts, measure_part, &at);
+    mlc_parallel(parts, mlc_learner_spells(at.work->engine->learner) ? spell_part : measure_part,
+                 &at);
     for (size_t part = 0; part < parts; part++)
         at.lane->loss += losses[part];
     if (at.work->visit && mlc_learner_unrolls(at.work->engine->learner))

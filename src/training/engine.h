@@ -35,6 +35,7 @@ typedef struct {
     size_t entries;  /* in a typical sparse row; 0 for dense rows */
     mlc_shape shape; /* of a row of x; all zeros for the learner's own */
     size_t longest;  /* the most steps that count in a sequence; 0 for all */
+    size_t labels;   /* the most in a target, for loss=ctc */
 } mlc_load;
 
 mlc_load mlc_load_of(const mlc_rows *rows, size_t batch);

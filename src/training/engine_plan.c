@@ -21,7 +21,8 @@ enum { STREAMED_ENTRIES = 64 };
 /* The entries are a power of two, so that like batches can share an engine. */
 mlc_load mlc_load_of(const mlc_rows *rows, size_t batch) {
     const mlc_source *x = &rows->data->x;
-    mlc_load load = {batch, 0, rows->data->shape, mlc_rows_longest(rows)};
+    mlc_load load = {batch, 0, rows->data->shape, mlc_rows_longest(rows),
+                     rows->stream ? SIZE_MAX : rows->data->targets};
     if (!mlc_source_is_sparse(x))
         return load;
     const size_t mean = rows->stream ? STREAMED_ENTRIES : x->sparse.size / rows->data->rows;
@@ -86,13 +87,21 @@ static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, 
     return affordable && worthwhile && !graph->couples_rows ? lanes : 1;
 }
 
+static size_t scratch_to_measure(const mlc_engine *engine, const mlc_graph *graph) {
+    if (!mlc_learner_spells(engine->learner) || !engine->load.labels)
+        return mlc_measure_scratch(mlc_graph_outputs(graph));
+    const size_t steps = mlc_graph_last(graph)->grid.size;
+    return mlc_catalog_for(graph->precision)
+        ->ctc->scratch(steps, mlc_min(engine->load.labels, steps));
+}
+
 static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t threads) {
     const mlc_learner *learner = engine->learner;
     const mlc_graph *graph = &engine->graph;
     const size_t outputs = mlc_graph_outputs(graph), size = mlc_real_size(graph->precision);
-    const size_t scratch =
-        mlc_max(mlc_measure_scratch(outputs), mlc_max(mlc_pipeline_scratch(&learner->inputs),
-                                                      mlc_pipeline_scratch(&learner->targets)));
+    const size_t scratch = mlc_max(
+        scratch_to_measure(engine, graph),
+        mlc_max(mlc_pipeline_scratch(&learner->inputs), mlc_pipeline_scratch(&learner->targets)));
     const mlc_reach reach = duty == MLC_TO_PREDICT ? MLC_NO_GRADIENTS
                             : duty == MLC_TO_TRAIN ? MLC_TO_PARAMETERS
                                                    : MLC_TO_INPUT;

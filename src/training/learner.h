@@ -76,9 +76,14 @@ static inline bool mlc_learner_takes_targets(const mlc_learner *learner) {
     return !learner->is_autoencoder && learner->criterion.loss->meaning != MLC_CLUSTERS;
 }
 
+/* Whether its targets are sequences of labels, with lengths of their own. */
+static inline bool mlc_learner_spells(const mlc_learner *learner) {
+    return learner->criterion.loss && learner->criterion.loss->meaning == MLC_SPELLING;
+}
+
 /* Whether it has a target and a prediction for each step or pixel of its last layer. */
 static inline bool mlc_learner_unrolls(const mlc_learner *learner) {
-    return mlc_graph_last(&learner->graph)->grid.rank;
+    return mlc_graph_last(&learner->graph)->grid.rank && !mlc_learner_spells(learner);
 }
 
 /* The values at each position of a row of x. */

@@ -380,6 +380,8 @@ static void check_loss(const mlc_loss *loss, size_t rows, size_t outputs) {
 TEST(every_loss_matches_central_differences) {
     for (const mlc_component *const *item = mlc_catalog_for(MLC_FLOAT64)->losses; *item; item++) {
         const mlc_loss *loss = (const mlc_loss *)*item;
+        if (!loss->evaluate) /* test_ctc.c has it */
+            continue;
         check_loss(loss, 37, loss->meaning == MLC_ONE_OF ? 2 : 1);
         check_loss(loss, 1, 3);
         check_loss(loss, 19, 21);

@@ -113,7 +113,10 @@ TEST(every_rule_and_loss_resumes_to_the_same_bits) {
     }
     for (const mlc_component *const *loss = mlc_catalog_for(MLC_FLOAT64)->losses; *loss; loss++) {
         (void)sprintf(options, "loss=%s", (*loss)->name);
-        mlc_model *model = model_of("network", options, "dense units=2");
+        mlc_model *model = model_of("network", options,
+                                    ((const mlc_loss *)*loss)->meaning == MLC_SPELLING
+                                        ? "conv1d filters=2 size=1; dense units=2"
+                                        : "dense units=2");
         ok(mlc_model_build(model, 2, (int64_t[]){1, COLUMNS}, &fault));
         reloaded(model, false);
     }

@@ -1,0 +1,2 @@
+mlcore_test(layers/ctc INSIDE VARIANTS)
+mlcore_test(models/ctc)
