@@ -46,12 +46,13 @@ NETWORK_PEERS = [
     Peer("pytorch", "openblas"),
     Peer("pytorch", "mkl"),
 ]
-GRID_PEERS = [
-    Peer("jax", "openblas"),
+# JAX's convolutions are many times slower inside a scan.
+IMAGE_PEERS = [
     Peer("jax-steps", "openblas"),
     Peer("pytorch-twin", "openblas"),
     Peer("pytorch-twin", "mkl"),
 ]
+SEQUENCE_PEERS = [Peer("jax", "openblas"), *IMAGE_PEERS]
 LEAST_SQUARES_PEERS = [
     Peer("numpy", "openblas"),
     Peer("numpy", "openblas", forces_avx2=True),
@@ -117,7 +118,8 @@ def started(
 
 def peers_for(options: argparse.Namespace, workload: dict[str, Any]) -> list[Peer]:
     can_force_avx2 = platform.machine() == "x86_64" and not options.avx2
-    networks = GRID_PEERS if workload["front"] else NETWORK_PEERS
+    rank = len(workload["front"][0]) if workload["front"] else 1
+    networks = (NETWORK_PEERS, SEQUENCE_PEERS, IMAGE_PEERS)[rank - 1]
     return [
         peer
         for peer in (networks if workload["layers"] else LEAST_SQUARES_PEERS)
