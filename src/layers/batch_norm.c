@@ -7,6 +7,7 @@
  * lines and few channels, so it is cut by lines, and the runner calls the first two. */
 #include "kernels/vector.h"
 #include "layers/layer.h"
+#include "layers/pytorch.h"
 
 typedef struct {
     double momentum, epsilon;
@@ -313,12 +314,20 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
     }
 }
 
+static const mlc_pytorch_module module = {
+    MLC_EITHER_ORDER,
+    {{"scale", {"weight"}, .is_optional = true},
+     {"shift", {"bias"}, .is_optional = true},
+     {"mean", .theirs = {"running_mean"}},
+     {"variance", .theirs = {"running_var"}}},
+};
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_batch_norm) = {
     .component = {"batch_norm", "Normalises each column over the batch, then scales and shifts it.",
                   options},
     .activates = true,
     .couples_rows = true,
-    .pytorch_names = (const char *const[]){"weight", "bias", "running_mean", "running_var"},
+    .pytorch = &module,
     .as_scaling = as_scaling,
     .plan = plan,
     .gather = gather,

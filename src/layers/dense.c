@@ -1,5 +1,6 @@
 /* The dense layer: y = x W + b, over all the values of a row, whatever its shape. */
 #include "layers/affine.h"
+#include "layers/pytorch.h"
 
 typedef struct {
     int64_t units;
@@ -34,6 +35,9 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
     mlc_affine_backward(layer, pass, mlc_node_of(layer, pass)->gradient, share, sink);
 }
 
+static const mlc_pytorch_module linear = {
+    MLC_CHANNELS_LAST, {{"weights", .theirs = {"weight"}}, {"bias", .theirs = {"bias"}}}};
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .component = {"dense", "Connects every input to every unit.", options},
     .activates = true,
@@ -41,7 +45,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_dense) = {
     .flattens = true,
     .absorbs_inputs = true,
     .absorbs_outputs = true,
-    .pytorch_names = (const char *const[]){"weight", "bias"},
+    .pytorch = &linear,
     .plan = plan,
     .forward = forward,
     .postpone = postpone,

@@ -2,6 +2,7 @@
  * its rows have a grid. */
 #include "kernels/vector.h"
 #include "layers/lines.h"
+#include "layers/pytorch.h"
 
 enum { COPYING_COST = 8 };
 
@@ -38,6 +39,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_flatten) = {
     .component = {"flatten", "Makes a flat row of an image or a sequence; padding becomes 0.",
                   NULL},
     .sees = MLC_ANY_GRID,
+    .pytorch = &(const mlc_pytorch_module){.order = MLC_FLATTENED},
     .plan = plan_flatten,
     .forward_rows = flatten,
     .backward_rows = flatten_backward,

@@ -128,7 +128,7 @@ struct mlc_layer_type {
     /* Optional: in prediction, output j is origin[j] + slope[j] * input j. Sets those, and returns
      * how many spreads from zero the farthest of the inputs' centres lies. */
     double (*as_scaling)(const mlc_layer *layer, const void *values, double *origin, double *slope);
-    const char *const *pytorch_names; /* of its tensors in a state_dict; NULL if it has no match */
+    const struct mlc_pytorch_module *pytorch; /* see pytorch.h; NULL if it has no match */
 
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
      * call for, if this is the last layer and they are known, and otherwise 0. */

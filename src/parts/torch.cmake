@@ -1,0 +1,1 @@
+mlcore_sources(plain layers pytorch)
