@@ -41,8 +41,8 @@ class Twin:
         for kind, options in stacked(layers):
             options = dict(options)
             activation = None if kind in RECURRENT else options.pop("activation", None)
-            name = "recurrent" if kind in RECURRENT else kind
-            getattr(self, "_pool" if "pool" in kind else f"_{name}")(kind, **options)
+            family = next((word for word in ("conv", "pool") if word in kind), kind)
+            getattr(self, "_recurrent" if kind in RECURRENT else f"_{family}")(kind, **options)
             if activation:
                 self._add(ACTIVATIONS[activation])
         self._turn(False)
@@ -74,10 +74,10 @@ class Twin:
                 self._add(lambda x: x.movedim(-1, 1).contiguous())
         self._is_turned = channels_first
 
-    def _conv2d(self, kind: str, filters: int, size: Any, **options: Any) -> None:
+    def _conv(self, kind: str, filters: int, size: Any, **options: Any) -> None:
         self._turn(True)
-        if options.get("padding") == "same" and isinstance(size, int) and size % 2:
-            options["padding"] = size // 2 * options.get("dilation", 1)
+        if options.get("padding") == "same" and self.style.channels_last and kind == "conv1d":
+            options["padding"] = size // 2
         conv = nn.Conv1d if kind == "conv1d" else nn.Conv2d
         module = self._own(conv(self._sample.shape[1], filters, size, **options))
         if not self.style.channels_last:
@@ -91,8 +91,6 @@ class Twin:
                     x.unsqueeze(2), module.weight.unsqueeze(2), module.bias, *rest
                 ).squeeze(2)
             )
-
-    _conv1d = _conv2d
 
     def _pool(self, kind: str, size: Any = 2, **options: Any) -> None:
         self._turn(True)
@@ -114,9 +112,6 @@ class Twin:
         self._turn(True)
         norm = nn.BatchNorm2d if self._sample.ndim == 4 else nn.BatchNorm1d
         self._add(self._own(norm(self._sample.shape[1])))
-
-    def _dropout(self, _: str, rate: str) -> None:
-        self._add(self._own(nn.Dropout(float(rate))))
 
     def _flatten(self, _: str) -> None:
         if self.style.channels_last:
