@@ -33,7 +33,8 @@ MLC_API mlc_status mlc_model_load_memory(mlc_model **model, const void *bytes, i
  * leaves out takes the module of its own name, or else the next by number, as in an nn.Sequential.
  * "flatten1=channels_first" or "=channels_last" there says in what order PyTorch flattens.
  * MLC_ERROR_FILE: a tensor is missing, left over or of another shape. MLC_ERROR_DATA: one is not
- * finite. MLC_ERROR_OPTION: a layer is unknown, here or to PyTorch, or that order is. Nothing has then changed. */
+ * finite. MLC_ERROR_OPTION: a layer is unknown, here or to PyTorch, or that order is. Nothing has
+ * then changed. */
 MLC_API mlc_status mlc_model_import_pytorch(mlc_model *model, const char *path, const char *modules,
                                             mlc_error *error);
 

@@ -1,5 +1,6 @@
 /* conv1d and conv2d: filters that slide over a sequence or an image. They are not flipped. */
 #include "layers/conv.h"
+#include "layers/pytorch.h"
 
 /* The most weights in one filter. */
 enum { DEEPEST = 1 << 22 };
@@ -87,10 +88,12 @@ static bool merges(const mlc_layer *layer, const mlc_layer *next) {
            pool.down.size * pool.across.size <= MLC_LARGEST_CELL;
 }
 
+static const mlc_pytorch_module module = {
+    MLC_CHANNELS_FIRST, {{"weights", .theirs = {"weight"}}, {"bias", .theirs = {"bias"}}}};
+
 #define CONVOLUTION                                                                                \
-    .activates = true, .absorbs_outputs = true,                                                    \
-    .pytorch_names = (const char *const[]){"weight", "bias"}, .plan = plan, .merges = merges,      \
-    .forward_rows = mlc_conv_forward, .backward_rows = mlc_conv_backward,                          \
+    .activates = true, .absorbs_outputs = true, .pytorch = &module, .plan = plan,                  \
+    .merges = merges, .forward_rows = mlc_conv_forward, .backward_rows = mlc_conv_backward,        \
     .backward = mlc_conv_emit
 
 const mlc_layer_type MLC_VARIANT(mlc_layer_conv1d) = {

@@ -65,8 +65,18 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     return mlc_recurrent_plan(layer, layers, &cell, error);
 }
 
+static const mlc_pytorch_module module = {
+    MLC_CHANNELS_LAST,
+    {MLC_RECURRENT_PYTORCH_WEIGHTS,
+     {"bias", {"bias_ih_l#"}, .is_optional = true},
+     {"recurrent_bias", {"bias_hh_l#"}, .is_optional = true},
+     {"reverse_bias", {"bias_ih_l#_reverse"}, .is_optional = true},
+     {"reverse_recurrent_bias", {"bias_hh_l#_reverse"}, .is_optional = true}},
+};
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_gru) = {
     .component = {"gru", "Gated recurrent units over a sequence.", options},
     MLC_RECURRENT_MEMBERS,
+    .pytorch = &module,
     .plan = plan,
 };

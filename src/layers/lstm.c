@@ -68,6 +68,7 @@ static void initialize(const mlc_layer *layer, void *values) {
 const mlc_layer_type MLC_VARIANT(mlc_layer_lstm) = {
     .component = {"lstm", "Long short-term memory over a sequence.", options},
     MLC_RECURRENT_MEMBERS,
+    .pytorch = &mlc_recurrent_module,
     .plan = plan,
     .initialize = initialize,
 };

@@ -8,6 +8,13 @@ enum { CELL_COST = 32 };
 /* The most rows of a weights' gradient in one tile. */
 enum { TILE_DEPTH = 128 };
 
+const mlc_pytorch_module mlc_recurrent_module = {
+    MLC_CHANNELS_LAST,
+    {MLC_RECURRENT_PYTORCH_WEIGHTS,
+     {"bias", {"bias_ih_l#", "bias_hh_l#"}, .is_optional = true},
+     {"reverse_bias", {"bias_ih_l#_reverse", "bias_hh_l#_reverse"}, .is_optional = true}},
+};
+
 static void plan_tensors(mlc_layer *layer, size_t features, size_t direction) {
     static const char *const names[][4] = {
         {"input_weights", "recurrent_weights", "bias", "recurrent_bias"},

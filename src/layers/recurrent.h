@@ -7,8 +7,10 @@
 
 #include "kernels/vector_math.h"
 #include "layers/affine.h"
+#include "layers/pytorch.h"
 
 #define mlc_recurrent_plan MLC_VARIANT(mlc_recurrent_plan)
+#define mlc_recurrent_module MLC_VARIANT(mlc_recurrent_module)
 #define mlc_recurrent_forward MLC_VARIANT(mlc_recurrent_forward)
 #define mlc_recurrent_backward MLC_VARIANT(mlc_recurrent_backward)
 #define mlc_recurrent_gradients MLC_VARIANT(mlc_recurrent_gradients)
@@ -69,6 +71,17 @@ void mlc_recurrent_gradients(const mlc_layer *layer, const mlc_pass *pass, mlc_s
 #define MLC_RECURRENT_MEMBERS                                                                      \
     .sees = MLC_SEQUENCES, .scratch_is_for_backward = true, .forward_rows = mlc_recurrent_forward, \
     .backward_rows = mlc_recurrent_backward, .backward = mlc_recurrent_gradients
+
+/* PyTorch's module, for a cell that has one bias for its two. */
+extern const mlc_pytorch_module mlc_recurrent_module;
+
+/* clang-format off */
+#define MLC_RECURRENT_PYTORCH_WEIGHTS                                                              \
+    {"input_weights", .theirs = {"weight_ih_l#"}},                                                 \
+    {"recurrent_weights", .theirs = {"weight_hh_l#"}},                                             \
+    {"reverse_input_weights", .theirs = {"weight_ih_l#_reverse"}},                                 \
+    {"reverse_recurrent_weights", .theirs = {"weight_hh_l#_reverse"}}
+/* clang-format on */
 
 /* A vector of the units from j on, in one of several gates that lie end to end. */
 VEC_INLINE vec gate_load(const real *gates, size_t gate, size_t units, size_t j) {

@@ -63,5 +63,6 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
 const mlc_layer_type MLC_VARIANT(mlc_layer_rnn) = {
     .component = {"rnn", "A plain recurrent layer over a sequence.", options},
     MLC_RECURRENT_MEMBERS,
+    .pytorch = &mlc_recurrent_module,
     .plan = plan,
 };

@@ -135,12 +135,10 @@ static mlc_model *built_for(const char *steps, int32_t rank, const int64_t *shap
 
 TEST(a_convolutional_network_computes_what_loops_in_pytorchs_layout_do) {
     enum { HEIGHT = 4, WIDTH = 6, CHANNELS = 2, FILTERS = 5, DOWN = 3, ACROSS = 4, FLAT = 60 };
-    const stored file[] = {drawn("0.weight", "5,2,2,3", 60),
-                           drawn("0.bias", "5", FILTERS),
-                           drawn("2.running_mean", "60", FLAT),
-                           counting("2.running_var", "60", FLAT),
-                           drawn("3.weight", "1,60", FLAT),
-                           {0}};
+    const stored file[] = {
+        drawn("0.weight", "5,2,2,3", 60),    drawn("0.bias", "5", FILTERS),
+        drawn("2.running_mean", "60", FLAT), counting("2.running_var", "60", FLAT),
+        drawn("3.weight", "1,60", FLAT),     {0}};
     write_file(file);
     const double *kernel = file[0].data, *bias = file[1].data, *mean = file[2].data,
                  *weights = file[4].data, *x = normals((size_t)HEIGHT * WIDTH * CHANNELS);
@@ -179,7 +177,8 @@ TEST(a_flattened_sequence_has_the_order_of_the_module_before) {
     const stored head = counting("head.weight", "1,6", 6), conv = drawn("0.weight", "2,2,1", 4);
     WRITE(conv, head);
     ok(import_head("conv1d filters=2 size=1 bias=false; dropout; flatten", "", by_channel));
-    ok(import_head("conv1d filters=2 size=1 bias=false; flatten", "flatten1=channels_last", by_step));
+    ok(import_head("conv1d filters=2 size=1 bias=false; flatten", "flatten1=channels_last",
+                   by_step));
     fails(import_head("conv1d filters=2 size=1 bias=false; flatten", "flatten1=rows", NULL),
           MLC_ERROR_OPTION, "expected channels_first or channels_last");
     fails(import_head("conv1d filters=2 size=1 bias=false; add from=input; flatten", "", NULL),
@@ -221,7 +220,8 @@ TEST(a_stacked_module_feeds_consecutive_layers) {
         mlc_model *model = built(steps, 5);
         ok(mlc_model_import_pytorch(model, path, namings[i], &fault));
         all_near(tensor_of(model, "embedding1.weights"), ((double[]){1, 2, 3, 4, 5, 6}), 6, 0);
-        all_near(tensor_of(model, "lstm1.input_weights"), ((double[]){0, 2, 4, 6, 1, 3, 5, 7}), 8, 0);
+        all_near(tensor_of(model, "lstm1.input_weights"), ((double[]){0, 2, 4, 6, 1, 3, 5, 7}), 8,
+                 0);
         all_near(tensor_of(model, "lstm1.bias"), ((double[]){11, 22, 33, 44}), 4, 0);
         all_near(tensor_of(model, "lstm2.input_weights"), by_step, 4, 0);
         all_near(tensor_of(model, "lstm3.recurrent_weights"), ((double[]){5, 6, 7, 8}), 4, 0);
