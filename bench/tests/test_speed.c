@@ -48,6 +48,18 @@ static void a_network_of_any_shape_learns_and_is_counted_right(void **state) {
     json_decref(result);
 }
 
+static void the_lstm_is_counted_right_and_described_for_peers(void **state) {
+    (void)state;
+    run(0, "\"$BENCH\" speed lstm --rows 10 --repeats 1 --output out");
+    json_t *result = read_json("out/speed.json");
+    const json_t *row = row_in(result, "workloads", "name", "lstm");
+    assert_near(number_in(row, "gflops") * 1e9 * number_in(row, "seconds"),
+                10 * (28 * 512 * (4 * 28 + 6 * 128) + 6 * 128 * 10), 1e-3);
+    const json_t *layers = json_array_get(json_object_get(row, "front"), 1);
+    assert_string_equal(json_string_value(json_array_get(layers, 0)), "lstm units=128");
+    json_decref(result);
+}
+
 static void peak_memory_is_each_workloads_own(void **state) {
     (void)state;
     run(0, "\"$BENCH\" speed --layers 2-2000-2000-2 --columns 2 --rows 8 --repeats 1 --output out");
@@ -85,6 +97,7 @@ static void bad_options_get_a_sentence(void **state) {
     assert_contains(run(1, "\"$BENCH\" speed least-squares --batch 4"), "no effect");
     assert_contains(run(1, "\"$BENCH\" speed --save-data"), "needs --output");
     assert_contains(run(1, "\"$BENCH\" speed least-squares --predict 1"), "times networks");
+    assert_contains(run(1, "\"$BENCH\" speed cnn --predict 1"), "times dense networks");
     assert_contains(run(1, "\"$BENCH\" speed mlp-tiny --rows 9 --predict 10"), "from 1 to 9");
     assert_contains(run(1, "\"$BENCH\" speed mlp-fashion --data nowhere"), "nowhere/train-images");
     assert_contains(run(1, "\"$BENCH\" speed mlp-tiny --rows 9 --optimizer adan"), "adan");
@@ -94,6 +107,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(least_squares_matches_the_closed_form_on_the_saved_rows),
         cmocka_unit_test(a_network_of_any_shape_learns_and_is_counted_right),
+        cmocka_unit_test(the_lstm_is_counted_right_and_described_for_peers),
         cmocka_unit_test(peak_memory_is_each_workloads_own),
         cmocka_unit_test(predictions_are_checked_at_each_batch_size),
         cmocka_unit_test(bad_options_get_a_sentence),
