@@ -5,6 +5,7 @@ gradient is measured against the largest in its layer, since a bias before batch
 """
 
 import argparse
+import math
 import random
 import re
 import sys
@@ -165,6 +166,13 @@ class Trial:
         steps = {name: (tensor - after[name]) / RATE for name, tensor in self.trained().items()}
         yield "step", self.compare_gradients(steps, total)
 
+    def differences(self) -> Differences:
+        for comparison in (self.predictions, self.own_loop, self.descent):
+            try:
+                yield from comparison()
+            except mlcore.Error as error:
+                yield f"{comparison.__name__} ({error})", math.nan
+
 
 def draw(family: str, seed: int, precision: str, path: Path) -> Trial:
     """Again and again, until PyTorch finds that every window fits its input."""
@@ -183,7 +191,7 @@ def check(family: str, seeds: range, precision: str, path: Path) -> bool:
     worst = defaultdict[str, float](float)
     for seed in seeds:
         trial = draw(family, seed, precision, path)
-        for name, value in (*trial.predictions(), *trial.own_loop(), *trial.descent()):
+        for name, value in trial.differences():
             worst[name] = np.maximum(worst[name], value)
             if not value <= TOLERANCES[precision]:
                 print(f"  seed {seed}: {name} differs by {value:.1e}: {trial.network}")
