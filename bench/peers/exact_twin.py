@@ -48,7 +48,8 @@ class ExactTwin(Twin):
         for stage in self.stages:
             if isinstance(stage, nn.BatchNorm1d):
                 axis = 2 if rows[0].ndim == 3 else 0
-                rows = stage(torch.cat(rows, axis)).split([row.shape[axis] for row in rows], axis)
+                sizes = [row.shape[axis] for row in rows]
+                rows = [row.clone() for row in stage(torch.cat(rows, axis)).split(sizes, axis)]
             else:
                 rows = [stage(row) for row in rows]
         return [row[0] for row in rows]

@@ -2,6 +2,7 @@
  * when they came in (mlc_learner_check_tokens). */
 #include "kernels/vector.h"
 #include "layers/layer.h"
+#include "layers/pytorch.h"
 
 typedef struct {
     int64_t tokens, size;
@@ -134,12 +135,15 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
     }
 }
 
+static const mlc_pytorch_module module = {MLC_CHANNELS_LAST,
+                                          {{"weights", {"weight"}, .is_a_table = true}}};
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_embedding) = {
     .component = {"embedding", "Turns each token of a sequence into a vector that is learnt.",
                   options},
     .scratch_is_for_backward = true,
     .sees = MLC_SEQUENCES,
-    .pytorch_names = (const char *const[]){"weight"},
+    .pytorch = &module,
     .count_tokens = count_tokens,
     .plan = plan,
     .forward_rows = forward,

@@ -2,6 +2,7 @@
  * whole row. Padding is never read. The backward pass finds a maximum again by comparing, so
  * nothing is kept for it. */
 #include "kernels/vector.h"
+#include "layers/pytorch.h"
 #include "layers/window.h"
 
 /* What a tap costs in multiplications, and how many are summed before they join the total. */
@@ -183,10 +184,13 @@ static void mean_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_rang
     pool(MEAN_BACKWARD, layer, pass, rows);
 }
 
+static const mlc_pytorch_module module = {.order = MLC_CHANNELS_FIRST};
+
 const mlc_layer_type MLC_VARIANT(mlc_layer_max_pool) = {
     .component = {"max_pool", "Each channel's largest value in a sliding window.", options + 1},
     .sees = MLC_ANY_GRID,
     .needs_grid = true,
+    .pytorch = &module,
     .plan = plan_sliding,
     .length = mlc_window_length,
     .forward_rows = max_forward,
@@ -197,6 +201,7 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_average_pool) = {
     .component = {"average_pool", "Each channel's mean in a sliding window.", options},
     .sees = MLC_ANY_GRID,
     .needs_grid = true,
+    .pytorch = &module,
     .plan = plan_sliding,
     .length = mlc_window_length,
     .forward_rows = mean_forward,
