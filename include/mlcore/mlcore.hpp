@@ -422,7 +422,8 @@ class Model : public detail::Handle<mlc_model, mlc_model_free> {
     }
     /* In these two, an empty `layer` stands for the scores. */
     template <class T = double>
-    std::vector<T> input_gradient(const std::string &layer, int64_t unit, const Dataset &rows) const {
+    std::vector<T> input_gradient(const std::string &layer, int64_t unit,
+                                  const Dataset &rows) const {
         std::vector<T> values(static_cast<size_t>(rows.rows() * rows.columns()));
         call(mlc_model_input_gradient, get(), layer.empty() ? nullptr : layer.c_str(), unit,
              rows.get(), view(values.data(), rows.rows(), rows.columns()).get());
@@ -521,6 +522,16 @@ class Predictor : public detail::Handle<mlc_predictor, mlc_predictor_free> {
     }
     Predictor(Predictor &&) = default;
     Predictor &operator=(Predictor &&) = default;
+
+    /* One that keeps the state of a sequence between calls, until `reset`. */
+    static Predictor stepping(const Model &model) {
+        Predictor made;
+        call(mlc_predictor_new_stepping, made.out(), model.get());
+        return made;
+    }
+    void reset() {
+        mlc_predictor_reset(get());
+    }
 
     void predict(const View &x, const Output &output) {
         call(mlc_predictor_predict, get(), x.get(), output.get());

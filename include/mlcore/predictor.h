@@ -17,7 +17,18 @@ typedef struct mlc_predictor mlc_predictor;
 MLC_API mlc_status mlc_predictor_new(mlc_predictor **predictor, const mlc_model *model,
                                      mlc_error *error);
 
-/* One more over the same weights, for another thread. The original may be in use meanwhile. */
+/* One that follows a single sequence. Each call takes its next steps, x [1, steps, features] or for
+ * one step [1, features], and answers as the model would at those steps of the whole sequence. A
+ * call that fails leaves the state as it was. MLC_ERROR_STATE names a layer that needs other steps
+ * than the present one and its own state. */
+MLC_API mlc_status mlc_predictor_new_stepping(mlc_predictor **predictor, const mlc_model *model,
+                                              mlc_error *error);
+
+/* Begins a new sequence. It does nothing to NULL, or to a predictor that does not step. */
+MLC_API void mlc_predictor_reset(mlc_predictor *predictor);
+
+/* One more over the same weights, for another thread. The original may be in use meanwhile. If that
+ * steps, so does the clone, from the start of a sequence. */
 MLC_API mlc_status mlc_predictor_clone(mlc_predictor **clone, const mlc_predictor *predictor,
                                        mlc_error *error);
 
@@ -25,7 +36,8 @@ MLC_API mlc_status mlc_predictor_clone(mlc_predictor **clone, const mlc_predicto
 MLC_API void mlc_predictor_free(mlc_predictor *predictor);
 
 /* As the model's calls of these names, for x [rows, ...]. One row takes no lock, allocation or
- * system call, and starts no thread. Many rows use the model's `threads`, in bounded memory. */
+ * system call, and starts no thread, unless it has more steps than the model was built with, or
+ * is an image of another size. Many rows use the model's `threads`, in bounded memory. */
 MLC_API mlc_status mlc_predictor_predict(mlc_predictor *predictor, const mlc_array *x,
                                          const mlc_array *output, mlc_error *error);
 MLC_API mlc_status mlc_predictor_predict_proba(mlc_predictor *predictor, const mlc_array *x,

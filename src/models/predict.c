@@ -17,6 +17,22 @@ enum { FEW_ROWS = 16 };
 /* So many rows repay a model for folding a copy of its weights. */
 enum { ROWS_TO_FOLD = 4096 };
 
+size_t mlc_state_bytes(const mlc_graph *graph) {
+    size_t size = 0;
+    for (size_t place = 1; place < graph->count; place++)
+        size += mlc_round_up(graph->layers[place].state_size, MLC_PAD);
+    return size * mlc_real_size(graph->precision);
+}
+
+static void lend_state(const mlc_runner *runner, char *state) {
+    const mlc_graph *graph = runner->graph;
+    for (size_t place = 1; place < graph->count; place++) {
+        const size_t size = mlc_round_up(graph->layers[place].state_size, MLC_PAD);
+        runner->pass.nodes[place].carried = (mlc_block){size ? state : NULL, size};
+        state += size * mlc_real_size(graph->precision);
+    }
+}
+
 mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learner, size_t threads,
                               mlc_error *error) {
     const mlc_graph *graph = &learner->graph;
@@ -34,6 +50,8 @@ mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learn
         mlc_engine_free(engine);
         return MLC_OUT_OF_MEMORY(error, "the scores");
     }
+    if (workspace->state)
+        lend_state(&engine->lanes[0].runner, workspace->state);
     workspace->engine = engine;
     return MLC_OK;
 }
@@ -159,7 +177,7 @@ static mlc_status fill(mlc_prediction *self, mlc_rows *rows, mlc_arena *arena, m
     const mlc_learner *learner = self->learner;
     if (self->wish == MLC_LOSSES)
         MLC_TRY(mlc_targets_guard(rows, learner, self->threads, arena, error));
-    MLC_TRY(predict_rows(self, false, arena, error));
+    MLC_TRY(predict_rows(self, self->workspace->state, arena, error));
     if (self->fault != SIZE_MAX && !self->is_checked)
         MLC_TRY(predict_rows(self, true, arena, error));
     if (self->fault != SIZE_MAX)

@@ -26,7 +26,11 @@ typedef struct {
     mlc_engine *engine; /* NULL until it is planned */
     mlc_tray *trays;    /* one for each lane */
     size_t piece_rows;  /* that a tray holds */
+    void *state; /* unless NULL, what the layers carry from one call to the next, for one row */
 } mlc_workspace;
+
+/* The bytes of a workspace's `state`, which are all zero at the start of a sequence. */
+size_t mlc_state_bytes(const mlc_graph *graph);
 
 mlc_status mlc_workspace_plan(mlc_workspace *workspace, const mlc_learner *learner, size_t threads,
                               mlc_error *error);

@@ -127,9 +127,28 @@ static void check_subject_row(const subject *self) {
     check_model(self->model, COLUMNS);
 }
 
+/* One row of these has many lines, which dense layers take as their rows. */
+static void check_grids(void) {
+    static const struct {
+        const char *steps;
+        int32_t rank;
+        int64_t shape[3];
+    } networks[] = {
+        {"standardize; gru units=40 output=all; dense units=70; dense units=3; lstm", 2, {300, 5}},
+        {"conv1d filters=20 size=3; maxout units=40; global_max_pool", 2, {300, 5}},
+        {"min_max; conv2d filters=20 size=3; batch_norm; max_pool; dense units=2", 3, {20, 25, 3}},
+    };
+    for (size_t n = 0; n < COUNT(networks); n++) {
+        mlc_model *model = model_of("network", "threads=4", networks[n].steps);
+        ok(mlc_model_build(model, networks[n].rank, networks[n].shape, &fault));
+        check_model(model, WIDEST);
+    }
+}
+
 /* The last model is large enough that its own calls share one row among threads. */
 static void check_all(void) {
     for_each_subject(check_subject_row);
+    check_grids();
     mlc_model *model = model_of("network", "threads=4", "dense units=300; dense units=20");
     ok(mlc_model_build(model, 1, &(int64_t){WIDEST}, &fault));
     check_model(model, WIDEST);
@@ -145,6 +164,24 @@ TEST(one_row_makes_no_system_call) {
         skip();
     watches_system = true;
     check_all();
+}
+
+TEST(stepping_and_shorter_sequences_take_none_either) {
+    mlc_model *model = model_of("network", "", "standardize; lstm output=all; dense units=20");
+    ok(mlc_model_build(model, 2, (int64_t[]){10, 4}, &fault));
+    mlc_predictor *both[2] = {predictor_of(model)};
+    ok(mlc_predictor_new_stepping(&both[1], model, &fault));
+    double *values = normals(40), *answers = normals(200);
+    const size_t before = calls;
+    for (int64_t call = 0; call < 20; call++) {
+        const mlc_array x = mlc_array_of(values, MLC_F64, 3, (int64_t[]){1, 1 + call / 2, 4});
+        const mlc_array output = mlc_matrix_f64(answers, 1, 20 * x.shape[1]);
+        ok(mlc_predictor_predict(both[call % 2], &x, &output, &fault));
+    }
+    mlc_predictor_reset(both[1]);
+    assert_int_equal(calls, before);
+    mlc_predictor_free(both[0]);
+    mlc_predictor_free(both[1]);
 }
 
 TEST(each_allocation_may_fail) {
@@ -194,6 +231,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(one_row_takes_no_lock_allocation_or_thread),
         TIDY(one_row_makes_no_system_call),
+        TIDY(stepping_and_shorter_sequences_take_none_either),
         TIDY(each_allocation_may_fail),
         TIDY(buffers_do_not_grow_with_the_batch),
     };

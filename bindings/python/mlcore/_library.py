@@ -173,6 +173,8 @@ SIGNATURES = {
     "model_learning_curve": "int ptr ptr ptr text error",
     "model_bias_variance": "int ptr ptr ptr text ptr ptr ptr error",
     "predictor_new": "int ptr ptr error",
+    "predictor_new_stepping": "int ptr ptr error",
+    "predictor_reset": "void ptr",
     "predictor_clone": "int ptr ptr error",
     "predictor_free": "void ptr",
     "predictor_predict": "int ptr array array error",

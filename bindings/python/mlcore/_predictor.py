@@ -9,7 +9,7 @@ import numpy as np
 
 from ._arrays import Array, Sparse, features, view
 from ._labels import lookup
-from ._library import CError, Error, Handle, Status, call, library, make
+from ._library import CError, Error, Handle, Status, call, function, library, make
 
 if TYPE_CHECKING:
     from ._model import Model
@@ -72,12 +72,18 @@ class _Call:
 
 
 class Predictor:
-    """Predicts as the model does now, whatever later happens to it. Threads may share it."""
+    """Predicts as the model does now, whatever later happens to it. Threads may share it.
 
-    def __init__(self, model: Model) -> None:
+    With `stepping` it follows one sequence instead, for one thread at a time. Each call takes the
+    next steps, x [1, steps, features] or [1, features], and answers as the model would there.
+    """
+
+    def __init__(self, model: Model, *, stepping: bool = False) -> None:
+        self._is_stepping = stepping
+        verb = "predictor_new_stepping" if stepping else "predictor_new"
         with model._lock:
             self._layout = model._layout()
-            self._handle = make("predictor", "predictor_new", model._handle)
+            self._handle = make("predictor", verb, model._handle)
         # A call takes a C predictor from here, with its prepared calls, and then puts it back.
         self._idle: list[tuple[Handle, dict[object, _Call]]] = [(self._handle, {})]
 
@@ -93,14 +99,28 @@ class Predictor:
         """As Model.predict_scores, for dense rows."""
         return self._run("predict_scores", x)
 
+    def reset(self) -> None:
+        """Begins a new sequence, if it is stepping."""
+        if self._is_stepping:
+            lane = self._take_lane()
+            function("predictor_reset")(self._handle)
+            self._idle.append(lane)
+
     def __reduce__(self) -> Any:
         raise TypeError("a Predictor cannot be pickled or copied; its Model can")
 
-    def _run(self, verb: str, x: Any) -> Array:
+    def _take_lane(self) -> tuple[Handle, dict[object, _Call]]:
         try:
-            lane = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            lane = make("predictor", "predictor_clone", self._handle), {}
+            if self._is_stepping:
+                raise Error(
+                    "another thread is using the stepping Predictor", Status.STATE
+                ) from None
+            return make("predictor", "predictor_clone", self._handle), {}
+
+    def _run(self, verb: str, x: Any) -> Array:
+        lane = self._take_lane()
         try:
             handle, calls = lane
             ready = calls.get((verb, x.dtype, x.shape)) if type(x) is np.ndarray else None
