@@ -18,43 +18,45 @@ VEC_INLINE vec recurrent_part(const mlc_cell_step *step, size_t gate, size_t j) 
 }
 
 /* Leaves r, z and n in the gates, and p_n in its own place. */
-static void forward(const mlc_cell_step *given) {
-    const mlc_cell_step step = *given;
-    const size_t units = step.units;
-    for (size_t j = 0; j < units; j += LANES) {
-        const vec r = vec_sigmoid(input_part(&step, RESET, j) + recurrent_part(&step, RESET, j));
-        const vec z = vec_sigmoid(input_part(&step, UPDATE, j) + recurrent_part(&step, UPDATE, j));
-        gate_store(step.gates, RESET, units, j, r);
-        gate_store(step.gates, UPDATE, units, j, z);
-    }
-    for (size_t j = 0; j < units; j += LANES) {
-        const vec r = gate_load(step.gates, RESET, units, j), p = recurrent_part(&step, NEW, j);
-        const vec z = gate_load(step.gates, UPDATE, units, j);
-        const vec n = vec_tanh(vec_fma(r, p, input_part(&step, NEW, j)));
-        gate_store(step.gates, NEW, units, j, n);
-        gate_store(step.recurrent, NEW, units, j, p);
-        vec_store(step.state + j, LANES, vec_fma(z, vec_load(step.state + j, LANES) - n, n));
-    }
+static void forward(const mlc_cell_step *step) {
+    const size_t units = step->units;
+    for (mlc_cell_step row = *step; row.rows; next_row(&row))
+        for (size_t j = 0; j < units; j += LANES) {
+            const vec r = cell_sigmoid(input_part(&row, RESET, j) + recurrent_part(&row, RESET, j));
+            const vec z =
+                cell_sigmoid(input_part(&row, UPDATE, j) + recurrent_part(&row, UPDATE, j));
+            gate_store(row.gates, RESET, units, j, r);
+            gate_store(row.gates, UPDATE, units, j, z);
+        }
+    for (mlc_cell_step row = *step; row.rows; next_row(&row))
+        for (size_t j = 0; j < units; j += LANES) {
+            const vec r = gate_load(row.gates, RESET, units, j), p = recurrent_part(&row, NEW, j);
+            const vec z = gate_load(row.gates, UPDATE, units, j);
+            const vec n = cell_tanh(vec_fma(r, p, input_part(&row, NEW, j)));
+            gate_store(row.gates, NEW, units, j, n);
+            gate_store(row.recurrent, NEW, units, j, p);
+            vec_store(row.state + j, LANES, vec_fma(z, vec_load(row.state + j, LANES) - n, n));
+        }
 }
 
-static void backward(const mlc_cell_step *given) {
-    const mlc_cell_step step = *given;
-    const size_t units = step.units;
-    for (size_t j = 0; j < units; j += LANES) {
-        const vec r = gate_load(step.gates, RESET, units, j);
-        const vec z = gate_load(step.gates, UPDATE, units, j);
-        const vec n = gate_load(step.gates, NEW, units, j);
-        const vec p = gate_load(step.recurrent, NEW, units, j);
-        const vec h = vec_load(step.before + j, LANES), dh = vec_load(step.state + j, LANES);
-        const vec dn = dh * (1 - z) * tanh_slope(n);
-        const vec sums[] = {dn * p * sigmoid_slope(r), dh * (h - n) * sigmoid_slope(z), dn};
-        UNROLL(3)
-        for (size_t k = 0; k < GATES; k++) {
-            gate_store(step.gates, k, units, j, sums[k]);
-            gate_store(step.recurrent, k, units, j, k == NEW ? dn * r : sums[k]);
+static void backward(const mlc_cell_step *step) {
+    const size_t units = step->units;
+    for (mlc_cell_step row = *step; row.rows; next_row(&row))
+        for (size_t j = 0; j < units; j += LANES) {
+            const vec r = gate_load(row.gates, RESET, units, j);
+            const vec z = gate_load(row.gates, UPDATE, units, j);
+            const vec n = gate_load(row.gates, NEW, units, j);
+            const vec p = gate_load(row.recurrent, NEW, units, j);
+            const vec h = vec_load(row.before + j, LANES), dh = vec_load(row.state + j, LANES);
+            const vec dn = dh * (1 - z) * tanh_slope(n);
+            const vec sums[] = {dn * p * sigmoid_slope(r), dh * (h - n) * sigmoid_slope(z), dn};
+            UNROLL(3)
+            for (size_t k = 0; k < GATES; k++) {
+                gate_store(row.gates, k, units, j, sums[k]);
+                gate_store(row.recurrent, k, units, j, k == NEW ? dn * r : sums[k]);
+            }
+            vec_store(row.state + j, LANES, dh * z);
         }
-        vec_store(step.state + j, LANES, dh * z);
-    }
 }
 
 static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,

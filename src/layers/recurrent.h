@@ -1,4 +1,4 @@
-/* What rnn, lstm and gru share. Each of them holds a cell, which takes one row one step further;
+/* What rnn, lstm and gru share. Each of them holds a cell, which takes some rows one step further;
  * time, direction, lengths and all the products are dealt with here. Include it from a variant
  * source.
  *
@@ -15,16 +15,26 @@
 #define mlc_recurrent_backward MLC_VARIANT(mlc_recurrent_backward)
 #define mlc_recurrent_gradients MLC_VARIANT(mlc_recurrent_gradients)
 
-/* One step of one row. A state is h[units], and for some cells a second vector, which begins at the
- * next multiple of MLC_PAD. */
+/* One step of some rows, with pointers for the first. A state is h[units], and for some cells a
+ * second vector, which begins at the next multiple of MLC_PAD. */
 typedef struct {
-    size_t units;
-    real *gates;     /* x W + h R, or x W alone if the cell keeps them apart */
-    real *recurrent; /* h R, if it does */
-    real *state;
-    const real *bias, *recurrent_bias;
+    size_t rows, units;
+    real *gates;        /* x W + h R, or x W alone if the cell keeps them apart */
+    real *recurrent;    /* h R, if it does */
     const real *before; /* for the backward pass: the state that the step began with */
+    size_t stride;      /* of those three */
+    real *state;
+    size_t state_stride;
+    const real *bias, *recurrent_bias;
 } mlc_cell_step;
+
+VEC_INLINE void next_row(mlc_cell_step *step) {
+    step->rows--;
+    step->gates += step->stride;
+    step->recurrent += step->stride;
+    step->before += step->stride;
+    step->state += step->state_stride;
+}
 
 typedef struct {
     size_t gates, states;
@@ -91,6 +101,32 @@ VEC_INLINE vec gate_load(const real *gates, size_t gate, size_t units, size_t j)
 VEC_INLINE void gate_store(real *gates, size_t gate, size_t units, size_t j, vec value) {
     vec_store(gates + gate * units + j, units - j, value);
 }
+
+/* Cells take as long as their products unless these two are cheap. So in float32, tanh x is
+ * x p(x^2) / q(x^2), a minimax fit on [0, 9] that is within 4e-7 of it after rounding, and first
+ * gives exactly 1 at `last`. The sigmoid is as good, but absolutely and not relatively. */
+#if MLC_REAL_BITS == 32 && VEC_FMA_IS_FUSED
+VEC_INLINE vec cell_tanh(vec x) {
+    static const real p[] = {1, 1.338398e-1F, 3.4989964e-3F, 2.0661266e-5F, 1.3419828e-8F};
+    static const real q[] = {1, 4.67173e-1F, 2.5890207e-2F, 3.2910387e-4F, 7.8047316e-7F};
+    const real last = 8.034554F;
+    x = vec_min(vec_all(last), vec_max(vec_all(-last), x));
+    vec above = vec_all(p[4]), below = vec_all(q[4]);
+    UNROLL(4)
+    for (int term = 3; term >= 0; term--) {
+        above = vec_fma(above, x * x, vec_all(p[term]));
+        below = vec_fma(below, x * x, vec_all(q[term]));
+    }
+    return x * above / below;
+}
+
+VEC_INLINE vec cell_sigmoid(vec x) {
+    return vec_fma(cell_tanh(x / 2), vec_all(0.5F), vec_all(0.5F));
+}
+#else
+#define cell_tanh vec_tanh
+#define cell_sigmoid vec_sigmoid
+#endif
 
 /* The slopes of the two functions, from their outputs. */
 VEC_INLINE vec sigmoid_slope(vec y) {

@@ -133,33 +133,38 @@ static void clear(mlc_block block, size_t rows, size_t width) {
         memset(block_at(block, i, 0), 0, width * sizeof(real));
 }
 
-/* y = x w + (adds ? y : 0), with the padding of y. */
+/* y = x w + (adds ? y : 0), with the padding of y. Odd turns go through w from its end, so that
+ * they begin with what is still in the cache. */
 static void multiply(const walk *job, mlc_block y, mlc_block x, size_t rows, const matrix *w,
-                     bool adds) {
+                     bool adds, size_t turn) {
     const mlc_tensor *layout = &w->layout;
-    if (job->avoids_blas || mlc_skipping_pays(x, rows, layout->rows)) {
-        clear(y, adds ? 0 : rows, layout->padded_columns);
-        mlc_skipping_forward(y, x, rows, layout, w->values, NULL,
-                             (mlc_range){0, layout->padded_columns});
-        return;
-    }
-    for (size_t j = 0; j < layout->padded_columns; j += layout->panel) {
-        const mlc_panel panel = mlc_tensor_panel(layout, j);
-        const mlc_block b = {(real *)w->values + panel.offset, panel.width};
-        mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, panel.width, layout->rows, 1, x, b,
-                                  block_corner(y, 0, j), adds});
+    const bool skips = job->avoids_blas || mlc_skipping_pays(x, rows, layout->rows);
+    const size_t width = skips ? 4 * PANEL : layout->panel;
+    const size_t count = mlc_divide_up(layout->padded_columns, width);
+    clear(y, skips && !adds ? rows : 0, layout->padded_columns);
+    for (size_t n = 0; n < count; n++) {
+        const size_t j = (turn % 2 ? count - 1 - n : n) * width;
+        const size_t end = mlc_min(j + width, layout->padded_columns);
+        const mlc_block b = {(real *)w->values + mlc_tensor_place(layout, 0, j), end - j};
+        if (skips)
+            mlc_skipping_forward(y, x, rows, layout, w->values, NULL, (mlc_range){j, end});
+        else
+            mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, end - j, layout->rows, 1, x, b,
+                                      block_corner(y, 0, j), adds});
     }
 }
 
-static mlc_cell_step cell_step(const walk *job, mlc_block records, size_t i) {
-    real *record = block_at(records, i, 0);
-    return (mlc_cell_step){.units = job->units,
-                           .gates = record + job->record.gates,
-                           .recurrent = record + job->record.recurrent,
-                           .state = block_at(job->states, i, 0),
+static mlc_cell_step cell_step(const walk *job, mlc_block records, size_t rows) {
+    return (mlc_cell_step){.rows = rows,
+                           .units = job->units,
+                           .gates = block_at(records, 0, job->record.gates),
+                           .recurrent = block_at(records, 0, job->record.recurrent),
+                           .before = block_at(records, 0, job->record.before),
+                           .stride = records.stride,
+                           .state = job->states.data,
+                           .state_stride = job->states.stride,
                            .bias = job->bias,
-                           .recurrent_bias = job->recurrent_bias,
-                           .before = record + job->record.before};
+                           .recurrent_bias = job->recurrent_bias};
 }
 
 /* ---- Forward ---- */
@@ -169,17 +174,18 @@ static void step_forward(const walk *job, const group *rows, size_t step, size_t
                          mlc_block records) {
     const mlc_block recurrent = block_corner(records, 0, job->record.recurrent);
     if (step || job->node->carried.data)
-        multiply(job, recurrent, job->states, running, &job->r, !job->cell->keeps_apart);
+        multiply(job, recurrent, job->states, running, &job->r, !job->cell->keeps_apart, step);
     else if (job->cell->keeps_apart)
         clear(recurrent, running, job->r.layout.padded_columns);
+    for (size_t i = 0; job->node->scratch.data && i < running; i++)
+        copy(block_at(records, i, job->record.before), block_at(job->states, i, 0),
+             job->layer->state_size);
+    const mlc_cell_step cells = cell_step(job, records, running);
+    job->cell->forward(&cells);
     for (size_t i = 0; i < running; i++) {
-        const mlc_cell_step one = cell_step(job, records, i);
-        if (job->node->scratch.data)
-            copy(block_at(records, i, job->record.before), one.state, job->layer->state_size);
-        job->cell->forward(&one);
         real *output = output_of(job, job->node->value, &rows->members[i], step);
         if (output)
-            copy(output, one.state, job->units);
+            copy(output, block_at(job->states, i, 0), job->units);
     }
 }
 
@@ -200,7 +206,8 @@ static void group_forward(const walk *job, const group *rows) {
         for (size_t i = 0; i < count; i++)
             copy(block_at(records, i, 0), block_at(job->input->value, part.lines[i], 0),
                  job->features);
-        multiply(job, block_corner(records, 0, job->record.gates), records, count, &job->w, false);
+        multiply(job, block_corner(records, 0, job->record.gates), records, count, &job->w, false,
+                 0);
         for (size_t step = part.steps.begin; step < part.steps.end; step++) {
             running = running_at(rows, step, running);
             step_forward(job, rows, step, running, records);
@@ -251,15 +258,15 @@ static bool is_cut(const walk *job, const member *row, size_t step) {
 static void step_backward(const walk *job, const group *rows, size_t step, size_t running,
                           mlc_block records) {
     for (size_t i = 0; i < running; i++) {
-        const mlc_cell_step one = cell_step(job, records, i);
         const real *gradient = output_of(job, job->node->gradient, &rows->members[i], step);
         if (gradient)
-            add(one.state, gradient, job->units);
-        job->cell->backward(&one);
+            add(block_at(job->states, i, 0), gradient, job->units);
     }
+    const mlc_cell_step cells = cell_step(job, records, running);
+    job->cell->backward(&cells);
     if (step)
         multiply(job, job->states, block_corner(records, 0, job->record.recurrent), running,
-                 &job->r, true);
+                 &job->r, true, step);
     for (size_t i = 0; i < running; i++)
         if (is_cut(job, &rows->members[i], step))
             clear(block_corner(job->states, i, 0), 1, job->layer->state_size);
@@ -270,7 +277,7 @@ static void add_input_gradient(const walk *job, const group *rows) {
     for (stretch part = {0}; next_stretch(&part, job, rows);) {
         const size_t count = part.records.end - part.records.begin;
         const mlc_block records = kept_records(job, rows, part.records.begin);
-        multiply(job, dx, block_corner(records, 0, job->record.gates), count, &job->w, false);
+        multiply(job, dx, block_corner(records, 0, job->record.gates), count, &job->w, false, 0);
         for (size_t i = 0; i < count; i++)
             add(block_at(job->input->gradient, part.lines[i], 0), block_at(dx, i, 0),
                 job->features);

@@ -15,22 +15,25 @@ static const mlc_option options[] = {
 };
 
 VEC_INLINE void forward(mlc_cell_step step, int activation) {
-    for (size_t j = 0; j < step.units; j += LANES) {
-        const vec sum =
-            gate_load(step.gates, 0, step.units, j) + gate_load(step.bias, 0, step.units, j);
-        const vec h = activation == RELU ? vec_max(vec_all(0), sum) : vec_tanh(sum);
-        gate_store(step.gates, 0, step.units, j, h);
-        vec_store(step.state + j, LANES, h);
-    }
+    for (; step.rows; next_row(&step))
+        for (size_t j = 0; j < step.units; j += LANES) {
+            const vec sum =
+                gate_load(step.gates, 0, step.units, j) + gate_load(step.bias, 0, step.units, j);
+            const vec h = activation == RELU ? vec_max(vec_all(0), sum) : cell_tanh(sum);
+            gate_store(step.gates, 0, step.units, j, h);
+            vec_store(step.state + j, LANES, h);
+        }
 }
 
 VEC_INLINE void backward(mlc_cell_step step, int activation) {
-    for (size_t j = 0; j < step.units; j += LANES) {
-        const vec h = gate_load(step.gates, 0, step.units, j), dh = vec_load(step.state + j, LANES);
-        gate_store(step.gates, 0, step.units, j,
-                   activation == RELU ? vec_select(h > 0, dh, vec_all(0)) : dh * tanh_slope(h));
-        vec_store(step.state + j, LANES, vec_all(0));
-    }
+    for (; step.rows; next_row(&step))
+        for (size_t j = 0; j < step.units; j += LANES) {
+            const vec h = gate_load(step.gates, 0, step.units, j),
+                      dh = vec_load(step.state + j, LANES);
+            gate_store(step.gates, 0, step.units, j,
+                       activation == RELU ? vec_select(h > 0, dh, vec_all(0)) : dh * tanh_slope(h));
+            vec_store(step.state + j, LANES, vec_all(0));
+        }
 }
 
 static void tanh_forward(const mlc_cell_step *step) {
