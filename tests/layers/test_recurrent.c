@@ -295,6 +295,46 @@ TEST(padding_changes_nothing_after_batch_norm) {
         assert_memory_equal(results[0][k], results[1][k], 48 * sizeof *x);
 }
 
+/* One step from zeros, with a weight of 1, gives the function itself. */
+TEST(tanh_is_accurate_in_float32_and_saturates_exactly) {
+    enum { ROWS = 20000 };
+    double *x = zeros(ROWS, sizeof *x);
+    for (size_t i = 0; i < ROWS; i++)
+        x[i] = (float)((i % 2 ? 1 : -1) * (i % 4 < 2 ? 10 * uniform() : exp(10 * normal())));
+    mlc_model *model = model_of("network", "", "rnn units=1");
+    ok(mlc_model_build(model, 2, (int64_t[]){1, 1}, &fault));
+    set_tensor(model, "rnn1.input_weights", (double[]){1});
+    const double *y =
+        predictions_of(model, dataset_of(sequences(x, ROWS, 1, 1), (mlc_array){0}), ROWS, 1);
+    for (size_t i = 0; i < ROWS; i++) {
+        near(y[i], tanh(x[i]), fabs(x[i]) > 20 ? 0 : 4e-7 * fabs(y[i]));
+        assert_true(fabs(y[i]) <= 1);
+    }
+}
+
+/* A few long rows come first, so lanes of equal length have very different numbers of rows. */
+TEST(lanes_take_each_ragged_row_once) {
+    seed_random(8);
+    enum { ROWS = 40, STEPS = 60 };
+    int64_t lengths[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        lengths[row] = row < 2 ? STEPS : 1 + (row % 8 == 0);
+    mlc_dataset *data = first_signs(ROWS, STEPS);
+    const mlc_array given = mlc_vector_i64(lengths, ROWS);
+    ok(mlc_dataset_set_lengths(data, &given, &fault));
+    const double *alone = NULL;
+    for (int threads = 1; threads <= 7; threads += 2) {
+        char options[128];
+        (void)sprintf(options, "precision=float64 optimizer=sgd epochs=2 batch_size=all threads=%d",
+                      threads);
+        size_t count = 0;
+        const double *values =
+            tensors_of(fitted_to(data, "network", options, "lstm units=20; dense"), &count);
+        alone = alone ? alone : values;
+        all_near(values, alone, count, 1e-13);
+    }
+}
+
 TEST(forget_gates_start_open) {
     mlc_model *model = model_of("network", "", "lstm name=r units=2 bidirectional=true");
     ok(mlc_model_build(model, 2, (int64_t[]){5, 3}, &fault));
@@ -324,6 +364,8 @@ int main(void) {
         TIDY(every_cell_learns_to_remember),
         TIDY(threads_repeat_their_bits_and_agree_with_one_thread),
         TIDY(padding_changes_nothing_after_batch_norm),
+        TIDY(tanh_is_accurate_in_float32_and_saturates_exactly),
+        TIDY(lanes_take_each_ragged_row_once),
         TIDY(forget_gates_start_open),
         TIDY(errors_name_the_remedy),
     };
