@@ -35,6 +35,26 @@ size_t mlc_threads_for(size_t cost, size_t rows, size_t threads) {
     return mlc_clamp(mlc_product(cost, rows + READING_ROWS) / PART_COST, 1, threads);
 }
 
+mlc_range mlc_cut_ragged(size_t rows, size_t (*length)(const void *context, size_t row),
+                         const void *context, size_t part, size_t parts) {
+    if (parts == 1)
+        return (mlc_range){0, rows};
+    size_t left = 0;
+    for (size_t row = 0; row < rows; row++)
+        left += length(context, row);
+    mlc_range range = {0};
+    for (size_t piece = 0; piece <= part; piece++) {
+        const size_t later = parts - piece - 1, due = left / (later + 1);
+        size_t taken = 0;
+        range.begin = range.end;
+        do
+            taken += length(context, range.end++);
+        while (range.end + later < rows && taken + length(context, range.end) / 2 <= due);
+        left -= taken;
+    }
+    return range;
+}
+
 size_t mlc_row_stride(size_t width) {
     const size_t padded = mlc_round_up(width, MLC_PAD);
     return padded % 128 ? padded : padded + MLC_PAD;
@@ -239,7 +259,14 @@ static void in_strips(void (*pass)(const turn *, mlc_region), const turn *job, m
         pass(job, (mlc_region){region.rows, {j, mlc_min(j + step, end)}});
 }
 
+static size_t length_in(const void *lengths, size_t row) {
+    return ((const size_t *)lengths)[row];
+}
+
 static mlc_range rows_of(const turn *job, mlc_share share) {
+    if (job->pass->lengths)
+        return mlc_cut_ragged(job->pass->rows, length_in, job->pass->lengths, share.index,
+                              share.count);
     return mlc_cut(job->pass->rows, 1, share.index, share.count);
 }
 

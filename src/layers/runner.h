@@ -37,6 +37,10 @@ size_t mlc_row_cost(const mlc_graph *graph, size_t entries);
 /* How many threads are repaid by a job of `cost` multiplications for each of `rows` rows. */
 size_t mlc_threads_for(size_t cost, size_t rows, size_t threads);
 
+/* Like mlc_cut, into pieces of nearly equal total length, none of them empty: parts <= rows. */
+mlc_range mlc_cut_ragged(size_t rows, size_t (*length)(const void *context, size_t row),
+                         const void *context, size_t part, size_t parts);
+
 static inline const mlc_node *mlc_runner_output(const mlc_runner *runner) {
     return &runner->pass.nodes[runner->graph->count - 1];
 }

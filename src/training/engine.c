@@ -276,11 +276,20 @@ static void measure(stage at) {
         average_losses(at.lane);
 }
 
+static size_t length_in(const void *context, size_t i) {
+    const mlc_batch *batch = context;
+    return mlc_dataset_length(batch->rows->data,
+                              mlc_pick(mlc_rows_range(batch->rows, batch->first + i, 1), 0));
+}
+
 static void run_lane(void *context, size_t part, size_t parts) {
     const work *job = context;
     mlc_learner *learner = job->engine->learner;
     mlc_lane *lane = &job->engine->lanes[part];
-    const mlc_range range = mlc_cut(job->batch.count, 1, part, parts);
+    const mlc_range range =
+        job->batch.rows->data->x.lengths.data
+            ? mlc_cut_ragged(job->batch.count, length_in, &job->batch, part, parts)
+            : mlc_cut(job->batch.count, 1, part, parts);
     const size_t step = mlc_even_step(range.end - range.begin, job->engine->block);
     mlc_sink sink = {.precision = learner->graph.precision,
                      .stepper = job->updates ? &learner->stepper : NULL,

@@ -11,6 +11,10 @@ enum {
     MOST_ROWS = 4096
 };
 
+/* A recurrence's products have only the block's rows, however long those are. So it may take up to
+ * this many times the memory, to have this many rows. */
+enum { RECURRENT_ROWS = 6 };
+
 /* Up to this many parameters, summing the lanes' gradients costs less than sharing each layer, if
  * a lane gets FEWEST_LANE_ROWS. All their gradients together stay within MOST_GRADIENT_BYTES. */
 enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 << 20 };
@@ -49,15 +53,22 @@ static bool can_keep_sparse(const mlc_learner *learner) {
     return !learner->inputs.count && !learner->is_autoencoder;
 }
 
-static size_t block_rows(const mlc_graph *graph, bool sparse, size_t efficient) {
-    size_t bytes = 0;
+static size_t block_rows(const mlc_graph *graph, mlc_duty duty, bool sparse, size_t efficient) {
+    size_t bytes = 0, fewest = 1;
     for (const mlc_layer *layer = graph->layers + sparse; layer < graph->layers + graph->count;
-         layer++)
-        bytes += (2 * mlc_row_stride(layer->shape.size) * layer->grid.size +
-                  layer->scratch_width * graph->layers[layer->inputs[0]].grid.size) *
-                 mlc_real_size(graph->precision);
+         layer++) {
+        const bool is_spared =
+            duty == MLC_TO_PREDICT && layer->scratch_width && layer->type->scratch_is_for_backward;
+        bytes +=
+            (2 * mlc_row_stride(layer->shape.size) * layer->grid.size +
+             (is_spared ? 0 : layer->scratch_width) * graph->layers[layer->inputs[0]].grid.size) *
+            mlc_real_size(graph->precision);
+        if (layer->state_size)
+            fewest = RECURRENT_ROWS;
+    }
     bytes = mlc_max(bytes, 1);
-    return mlc_clamp(MOST_BLOCK_BYTES / bytes, 1,
+    return mlc_clamp(MOST_BLOCK_BYTES / bytes,
+                     mlc_clamp(fewest * MOST_BLOCK_BYTES / bytes, 1, fewest),
                      mlc_clamp(BLOCK_BYTES / bytes, efficient, MOST_ROWS));
 }
 
@@ -135,14 +146,17 @@ static mlc_status plan(mlc_engine *self, mlc_duty duty, mlc_error *error) {
     const size_t lanes = count_lanes(graph, duty, taken, threads);
     const bool whole = duty == MLC_TO_SERVE_A_LOOP || (duty == MLC_TO_TRAIN && graph->couples_rows);
     const size_t efficient = lanes > 1 || duty == MLC_TO_PREDICT ? LANE_ROWS : SHARED_ROWS;
-    const size_t limit = block_rows(graph, sparse, is_thin(graph, duty, taken) ? batch : efficient);
+    const size_t limit =
+        block_rows(graph, duty, sparse, is_thin(graph, duty, taken) ? batch : efficient);
     if (whole && batch > MLC_MAX_WIDTH)
         return MLC_FAIL(error, MLC_ERROR_MEMORY, "a batch of %zu rows is past the limit of %d",
                         batch, MLC_MAX_WIDTH);
 
     self->keeps_sparse = sparse;
     self->cost = mlc_row_cost(graph, taken.entries);
-    self->block = whole ? batch : mlc_min(mlc_divide_up(batch, lanes), limit);
+    /* The lane that gets the shorter sequences gets more of them. */
+    const size_t even = mlc_divide_up(batch, lanes), most = load.longest ? even + even / 2 : even;
+    self->block = whole ? batch : mlc_min(mlc_min(most, batch), limit);
     self->lane_count = lanes;
     self->lanes = mlc_take(&self->arena, lanes, sizeof *self->lanes);
     /* An update may have to visit every weight, however sparse the rows. */
