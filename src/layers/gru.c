@@ -62,8 +62,12 @@ static void backward(const mlc_cell_step *step) {
 static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,
                        mlc_error *error) {
     (void)targets;
-    static const mlc_cell cell = {
-        .gates = GATES, .states = 1, .keeps_apart = true, .forward = forward, .backward = backward};
+    static const mlc_cell cell = {.gates = GATES,
+                                  .states = 1,
+                                  .keeping_gate = UPDATE,
+                                  .keeps_apart = true,
+                                  .forward = forward,
+                                  .backward = backward};
     return mlc_recurrent_plan(layer, layers, &cell, error);
 }
 
@@ -81,4 +85,5 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_gru) = {
     MLC_RECURRENT_MEMBERS,
     .pytorch = &module,
     .plan = plan,
+    .initialize = mlc_recurrent_initialize,
 };

@@ -58,18 +58,12 @@ static void backward(const mlc_cell_step *step) {
 static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,
                        mlc_error *error) {
     (void)targets;
-    static const mlc_cell cell = {
-        .gates = GATES, .states = 2, .forward = forward, .backward = backward};
+    static const mlc_cell cell = {.gates = GATES,
+                                  .states = 2,
+                                  .keeping_gate = FORGET,
+                                  .forward = forward,
+                                  .backward = backward};
     return mlc_recurrent_plan(layer, layers, &cell, error);
-}
-
-/* The forget gates start mostly open, so that early gradients reach far back (Gers et al., 2000).
- */
-static void initialize(const mlc_layer *layer, void *values) {
-    for (const mlc_tensor *bias = layer->tensors; bias < layer->tensors + layer->tensor_count;
-         bias++)
-        for (size_t j = 0, units = bias->columns / GATES; bias->rank == 1 && j < units; j++)
-            ((real *)values)[bias->offset + FORGET * units + j] = 1;
 }
 
 const mlc_layer_type MLC_VARIANT(mlc_layer_lstm) = {
@@ -77,5 +71,5 @@ const mlc_layer_type MLC_VARIANT(mlc_layer_lstm) = {
     MLC_RECURRENT_MEMBERS,
     .pytorch = &mlc_recurrent_module,
     .plan = plan,
-    .initialize = initialize,
+    .initialize = mlc_recurrent_initialize,
 };

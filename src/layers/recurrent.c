@@ -60,6 +60,17 @@ mlc_status mlc_recurrent_plan(mlc_layer *layer, const mlc_layer *layers, const m
     return MLC_OK;
 }
 
+/* The gate that keeps the state starts mostly open, so that early gradients reach far back. */
+void mlc_recurrent_initialize(const mlc_layer *layer, void *values) {
+    const size_t units = (size_t)recurrence_of(layer)->units;
+    const size_t first = recurrence_of(layer)->cell->keeping_gate * units;
+    for (size_t direction = 0; direction < directions_of(layer); direction++) {
+        real *bias = (real *)values + tensors_of(layer, direction)[MLC_INPUT_BIAS].offset;
+        for (size_t j = first; j < first + units; j++)
+            bias[j] = 1;
+    }
+}
+
 /* One share of the gradients of one direction. */
 typedef struct {
     mlc_block records;

@@ -11,6 +11,7 @@
 
 #define mlc_recurrent_plan MLC_VARIANT(mlc_recurrent_plan)
 #define mlc_recurrent_module MLC_VARIANT(mlc_recurrent_module)
+#define mlc_recurrent_initialize MLC_VARIANT(mlc_recurrent_initialize)
 #define mlc_recurrent_forward MLC_VARIANT(mlc_recurrent_forward)
 #define mlc_recurrent_backward MLC_VARIANT(mlc_recurrent_backward)
 #define mlc_recurrent_gradients MLC_VARIANT(mlc_recurrent_gradients)
@@ -38,7 +39,8 @@ VEC_INLINE void next_row(mlc_cell_step *step) {
 
 typedef struct {
     size_t gates, states;
-    bool keeps_apart; /* the two products, each with a bias of its own */
+    size_t keeping_gate; /* which lets the old state through, if the layer has one to initialize */
+    bool keeps_apart;    /* the two products, each with a bias of its own */
     /* Moves the state on, and leaves in place of the products what `backward` will need. */
     void (*forward)(const mlc_cell_step *step);
     /* Puts the products' gradients in their place. `state` holds the gradient of the new state, and
@@ -71,6 +73,7 @@ enum { MLC_INPUT_WEIGHTS, MLC_RECURRENT_WEIGHTS, MLC_INPUT_BIAS, MLC_RECURRENT_B
 
 mlc_status mlc_recurrent_plan(mlc_layer *layer, const mlc_layer *layers, const mlc_cell *cell,
                               mlc_error *error);
+void mlc_recurrent_initialize(const mlc_layer *layer, void *values);
 void mlc_recurrent_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
                            mlc_share share);
 void mlc_recurrent_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,

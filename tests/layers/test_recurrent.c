@@ -335,10 +335,12 @@ TEST(lanes_take_each_ragged_row_once) {
     }
 }
 
-TEST(forget_gates_start_open) {
-    mlc_model *model = model_of("network", "", "lstm name=r units=2 bidirectional=true");
+TEST(the_gates_that_keep_the_state_start_open) {
+    mlc_model *model =
+        model_of("network", "", "gru units=2 output=all; lstm name=r units=2 bidirectional=true");
     ok(mlc_model_build(model, 2, (int64_t[]){5, 3}, &fault));
     const double wanted[] = {0, 0, 1, 1, 0, 0, 0, 0};
+    all_near(tensor_of(model, "gru1.bias"), wanted, 6, 0);
     all_near(tensor_of(model, "r.bias"), wanted, COUNT(wanted), 0);
     all_near(tensor_of(model, "r.reverse_bias"), wanted, COUNT(wanted), 0);
 }
@@ -366,7 +368,7 @@ int main(void) {
         TIDY(padding_changes_nothing_after_batch_norm),
         TIDY(tanh_is_accurate_in_float32_and_saturates_exactly),
         TIDY(lanes_take_each_ragged_row_once),
-        TIDY(forget_gates_start_open),
+        TIDY(the_gates_that_keep_the_state_start_open),
         TIDY(errors_name_the_remedy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
