@@ -79,7 +79,7 @@ static mlc_status survey(search *self, const mlc_dataset *examples, size_t chann
     mlc_rows rows;
     MLC_TRY(mlc_dataset_require_memory(examples, "inspected", error));
     MLC_TRY(mlc_rows_present(&rows, examples, &self->probe.arena, error));
-    MLC_TRY(mlc_learner_check_inputs(self->probe.learner, &rows, self->probe.threads, error));
+    MLC_TRY(mlc_learner_check_inputs(self->probe.whole, &rows, self->probe.threads, error));
     const size_t columns = examples->x.columns;
     double *row = mlc_take_doubles(&self->probe.arena, columns);
     if (!row)
@@ -87,9 +87,7 @@ static mlc_status survey(search *self, const mlc_dataset *examples, size_t chann
     for (size_t i = 0; i < rows.count; i++) {
         mlc_source_read((mlc_block){row, columns}, &examples->x, mlc_rows_range(&rows, i, 1),
                         MLC_FLOAT64);
-        const size_t size = examples->x.lengths.data
-                                ? mlc_dataset_length(examples, mlc_rows_at(&rows, i)) * channels
-                                : columns;
+        const size_t size = mlc_source_size(&examples->x, mlc_rows_at(&rows, i));
         for (const double *line = row; line < row + size; line += channels)
             for (size_t j = 0; j < channels; j++) {
                 column *own = &self->columns[j];
@@ -127,7 +125,7 @@ static mlc_status find_bounds(search *self, const mlc_dataset *examples, mlc_err
     double lower, upper;
     MLC_TRY(read_bound(&lower, "lower", self->given.lower, INFINITY, error));
     MLC_TRY(read_bound(&upper, "upper", self->given.upper, -INFINITY, error));
-    const size_t channels = self->count / self->probe.learner->graph.grid.size;
+    const size_t channels = mlc_learner_channels(self->probe.whole);
     for (size_t j = 0; j < channels; j++)
         self->columns[j] = (column){.least = INFINITY, .most = -INFINITY};
     if (examples && !(isfinite(lower) && isfinite(upper)))

@@ -46,6 +46,7 @@ mlc_status mlc_probe_aim(mlc_probe *self, const mlc_model *model, const char *la
         return MLC_OUT_OF_MEMORY(error, "the layers");
     for (mlc_graph *graph = &self->learner->graph; graph->count > place + 1; graph->count--)
         graph->cost -= mlc_graph_last(graph)->cost;
+    self->whole = model->learner;
     self->threads = mlc_model_threads(model);
     self->is_before_activation = !layer && mlc_learner_ends_in_link(model->learner);
     return MLC_OK;
@@ -69,23 +70,16 @@ static mlc_status unscale(mlc_probe *self, const mlc_pipeline *scaling, mlc_erro
     return MLC_OK;
 }
 
-static mlc_status check_differentiable(const mlc_model *model, const mlc_graph *graph,
-                                       mlc_error *error) {
-    if (model->kind->head)
-        return MLC_FAIL(error, MLC_ERROR_STATE, "a %s model has no gradients",
-                        model->kind->component.name);
-    for (const mlc_layer *layer = graph->layers + 1; layer <= mlc_graph_last(graph); layer++)
-        if (strcmp(layer->type->component.name, "embedding") == 0)
-            return MLC_FAIL(error, MLC_ERROR_STATE, "layer %s takes tokens, which have no gradient",
-                            layer->name);
-    return MLC_OK;
-}
-
 mlc_status mlc_probe_choose(mlc_probe *self, const mlc_model *model, const char *layer,
                             int64_t unit, mlc_error *error) {
     MLC_TRY(mlc_probe_aim(self, model, layer, error));
     const mlc_graph *graph = &self->learner->graph;
-    MLC_TRY(check_differentiable(model, graph, error));
+    if (model->kind->head)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "a %s model has no gradients",
+                        model->kind->component.name);
+    if (self->whole->outlook.tokens)
+        return MLC_FAIL(error, MLC_ERROR_STATE, "layer %s takes tokens, which have no gradient",
+                        self->whole->outlook.reader);
     if ((uint64_t)unit >= mlc_graph_outputs(graph))
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT, "layer %s has no unit %lld; expected 0 to %zu",
                         mlc_graph_last(graph)->name, (long long)unit, mlc_graph_outputs(graph) - 1);
@@ -102,11 +96,11 @@ mlc_status mlc_probe_choose(mlc_probe *self, const mlc_model *model, const char 
 
 mlc_status mlc_probe_plan(mlc_probe *self, mlc_load load, mlc_error *error) {
     const mlc_learner *learner = self->learner;
+    load.entries = 0; /* sparse rows are made dense, block by block */
     MLC_TRY(mlc_engine_new(&self->engine, learner, self->has_unit ? MLC_TO_INSPECT : MLC_TO_PREDICT,
                            load, self->threads, error));
     mlc_engine *engine = self->engine;
-    const mlc_layer *last = mlc_graph_last(&engine->graph);
-    const size_t size = mlc_real_size(learner->precision), width = mlc_layer_row_shape(last).size;
+    const size_t size = mlc_real_size(learner->precision);
     mlc_arena *arena = &self->arena;
     self->lanes = mlc_take(arena, engine->lane_count, sizeof *self->lanes);
     for (size_t i = 0; self->lanes && i < engine->lane_count; i++) {
@@ -114,22 +108,27 @@ mlc_status mlc_probe_plan(mlc_probe *self, mlc_load load, mlc_error *error) {
         if (self->has_unit) {
             self->lanes[i].unwanted = mlc_take(arena, learner->graph.trained, size);
             self->lanes[i].scratch = mlc_take(arena, 2, mlc_pipeline_scratch(&learner->inputs));
-        } else if (last->grid.rank) {
-            self->lanes[i].flat = (mlc_block){mlc_take(arena, engine->block, width * size), width};
+        } else {
+            self->lanes[i].flat = mlc_take(arena, self->shape.size, size);
         }
     }
     return arena->failed ? MLC_OUT_OF_MEMORY(error, "the layers' buffers") : MLC_OK;
 }
 
-static void write_activations(const mlc_probe *self, const mlc_runner *runner, mlc_block flat) {
+static void write_activations(const mlc_probe *self, const mlc_runner *runner, void *room) {
     const mlc_pass *pass = &runner->pass;
-    mlc_block values = mlc_runner_output(runner)->value;
-    if (flat.data) {
-        mlc_lines_flatten(flat, values, mlc_runner_lines(runner, runner->graph->count - 1),
-                          (mlc_range){0, pass->rows});
-        values = flat;
+    mlc_lines lines = mlc_runner_lines(runner, runner->graph->count - 1);
+    if (!lines.node->starts) {
+        mlc_array_write(&self->output, pass->first_row, pass->rows, lines.node->value,
+                        lines.precision);
+        return;
     }
-    mlc_array_write(&self->output, pass->first_row, pass->rows, values, runner->graph->precision);
+    const mlc_block flat = {room, 0}; /* every row takes the same room */
+    lines.positions = self->shape.size / lines.width;
+    for (size_t i = 0; i < pass->rows; i++) {
+        mlc_lines_flatten(flat, lines.node->value, lines, (mlc_range){i, i + 1});
+        mlc_array_write(&self->output, pass->first_row + i, 1, flat, lines.precision);
+    }
 }
 
 /* Returns the unit's mean over a row's lines, and sets the gradient of that. */
@@ -155,8 +154,8 @@ static void write_gradients(mlc_probe *self, const mlc_runner *runner, const mlc
             self->score = score;
     }
     mlc_runner_backward(runner, &(mlc_sink){.precision = precision, .gradient = own->unwanted});
-    mlc_pipeline_pull_back(&self->learner->inputs, &self->output, &self->rows->data->x,
-                           mlc_rows_range(self->rows, pass->first_row, pass->rows),
+    mlc_pipeline_pull_back(&self->learner->inputs, &self->output, &self->rows.data->x,
+                           mlc_rows_range(&self->rows, pass->first_row, pass->rows),
                            pass->nodes[0].gradient, precision, own->scratch);
 }
 
@@ -174,7 +173,7 @@ static void visit(void *context, mlc_lane *lane, size_t part) {
 mlc_status mlc_probe_run(mlc_probe *self, const mlc_rows *rows, mlc_array output,
                          mlc_error *error) {
     mlc_engine *engine = self->engine;
-    self->rows = rows;
+    self->rows = *rows;
     self->output = output;
     for (size_t i = 0; i < engine->lane_count; i++)
         self->lanes[i].fault = SIZE_MAX;
@@ -199,24 +198,29 @@ void mlc_probe_close(mlc_probe *self) {
 
 /* ---- The public verbs ---- */
 
-/* Of a row of the last layer's output, for such rows of x. */
-static mlc_shape shape_for(const mlc_learner *learner, const mlc_dataset *data) {
-    mlc_layer last = *mlc_graph_last(&learner->graph);
-    last.grid = mlc_learner_output_grid(learner, data->shape);
-    return mlc_layer_row_shape(&last);
+/* Checks the shape of the rows, and finds that of their activations. */
+static mlc_status find_shape(mlc_probe *self, const mlc_dataset *data, mlc_error *error) {
+    MLC_TRY(mlc_dataset_require_memory(data, "inspected", error));
+    const mlc_rows rows = mlc_rows_all(data);
+    MLC_TRY(mlc_learner_check_shape(self->whole, &rows, error));
+    mlc_graph graph;
+    MLC_TRY(mlc_graph_resize(&graph, &self->learner->graph,
+                             mlc_learner_grid(self->whole, data->shape), &self->arena, error));
+    self->shape = mlc_layer_row_shape(mlc_graph_last(&graph));
+    return MLC_OK;
 }
 
 static mlc_status fill(mlc_probe *self, const mlc_dataset *data, const mlc_array *output,
                        mlc_error *error) {
-    MLC_TRY(mlc_dataset_require_memory(data, "inspected", error));
-    const mlc_learner *learner = self->learner;
+    MLC_TRY(find_shape(self, data, error));
+    const mlc_learner *learner = self->whole;
     const mlc_rows rows = mlc_rows_all(data);
     MLC_TRY(mlc_learner_check_inputs(learner, &rows, self->threads, error));
-    const size_t width = self->has_unit ? data->shape.size : shape_for(learner, data).size;
+    const size_t width = self->has_unit ? data->shape.size : self->shape.size;
     mlc_array matrix;
     MLC_TRY(mlc_array_expect_floats(&matrix, output, "output", rows.count, width, error));
     MLC_TRY(mlc_pipeline_check(&learner->inputs, &rows, MLC_X, self->threads, error));
-    MLC_TRY(mlc_probe_plan(self, (mlc_load){rows.count, .shape = data->shape}, error));
+    MLC_TRY(mlc_probe_plan(self, mlc_load_of(&rows, rows.count), error));
     return mlc_probe_run(self, &rows, matrix, error);
 }
 
@@ -248,22 +252,18 @@ mlc_status mlc_model_input_gradient(const mlc_model *model, const char *layer, i
 
 mlc_status mlc_model_layer_info(const mlc_model *model, const char *layer, const mlc_dataset *rows,
                                 mlc_array *layout, mlc_error *error) {
-    MLC_TRY(mlc_model_check_built(model, error));
     MLC_REQUIRE(layer, error);
     MLC_REQUIRE(layout, error);
-    MLC_TRY(mlc_dataset_require_memory(rows, "inspected", error));
-    const mlc_graph *graph = &model->learner->graph;
-    size_t place;
-    MLC_TRY(find_layer(&place, graph, layer, error));
-    mlc_learner cut = *model->learner;
-    cut.graph.count = place + 1;
-    const mlc_rows all = mlc_rows_all(rows);
-    MLC_TRY(mlc_learner_check_shape(&cut, &all, error));
-    MLC_TRY(mlc_learner_check_lengths(&cut, &all, error));
-    const mlc_shape shape = shape_for(&cut, rows);
+    mlc_probe probe = {0};
+    mlc_status status = mlc_probe_aim(&probe, model, layer, error);
+    if (!status)
+        status = find_shape(&probe, rows, error);
+    mlc_probe_close(&probe);
+    MLC_TRY(status);
     int64_t extents[MLC_MAX_RANK] = {(int64_t)rows->count};
-    for (size_t axis = 0; axis < shape.rank; axis++)
-        extents[axis + 1] = (int64_t)shape.extent[axis];
-    *layout = mlc_array_of(NULL, mlc_real_type(graph->precision), (int32_t)shape.rank + 1, extents);
+    for (size_t axis = 0; axis < probe.shape.rank; axis++)
+        extents[axis + 1] = (int64_t)probe.shape.extent[axis];
+    *layout = mlc_array_of(NULL, mlc_real_type(model->learner->precision),
+                           (int32_t)probe.shape.rank + 1, extents);
     return MLC_OK;
 }

@@ -30,16 +30,21 @@ static counts count_in_layer(const mlc_layer *layer) {
     return values;
 }
 
+/* Transforms before sequences and images work on the channels of each position. */
+static mlc_shape shape_after(const mlc_transform *step, const mlc_learner *learner) {
+    if (step->width == mlc_pipeline_channels(&learner->inputs))
+        return learner->shape;
+    mlc_shape shape = learner->outlook.grid;
+    shape.size *= shape.extent[shape.rank++] = step->width;
+    return shape;
+}
+
 static json_t *summarize(const mlc_learner *learner) {
     json_t *steps = json_array();
-    const mlc_shape input = learner->shape;
     for (size_t i = 0; i < learner->inputs.count; i++) {
         const mlc_transform *step = &learner->inputs.steps[i];
-        mlc_json_append(
-            &steps,
-            step_json(step->name, step->type->component.name,
-                      step->width == learner->inputs.columns ? input : mlc_flat_shape(step->width),
-                      count_in_transform(step)));
+        mlc_json_append(&steps, step_json(step->name, step->type->component.name,
+                                          shape_after(step, learner), count_in_transform(step)));
     }
     size_t parameters = 0;
     for (size_t place = 1; place < learner->graph.count; place++) {
@@ -50,8 +55,8 @@ static json_t *summarize(const mlc_learner *learner) {
             mlc_json_append(&steps, step_json(layer->name, layer->type->component.name,
                                               mlc_layer_row_shape(layer), values));
     }
-    return json_pack("{so so sI}", "shape", mlc_shape_json(input), "steps", steps, "parameters",
-                     (json_int_t)parameters);
+    return json_pack("{so so sI}", "shape", mlc_shape_json(learner->shape), "steps", steps,
+                     "parameters", (json_int_t)parameters);
 }
 
 mlc_status mlc_model_summary_json(const mlc_model *model, char **json, mlc_error *error) {

@@ -1,0 +1,2 @@
+mlcore_test(models/inspect)
+mlcore_test(models/maximize)
