@@ -1,7 +1,13 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 
-add_executable(fashion fashion.c)
-target_link_libraries(fashion PRIVATE mlcore mlcore_report m)
+add_library(clothes OBJECT clothes.c)
+target_link_libraries(clothes PUBLIC mlcore mlcore_report m)
+
+# bench/tests/test_fashion.c runs these on tiny files.
+foreach(name fashion cnn depth)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE clothes)
+endforeach()
 
 add_executable(cart_pole cart_pole.c)
 target_link_libraries(cart_pole PRIVATE mlcore m)
@@ -17,6 +23,7 @@ endif()
 
 add_library(lesson OBJECT lessons/lesson.c)
 target_link_libraries(lesson PUBLIC mlcore mlcore_report)
+target_link_libraries(depth PRIVATE lesson)
 
 # add_lesson(<name> <pattern>) builds a lesson, and tests that what it prints shows its point.
 function(add_lesson name pattern)

@@ -2,42 +2,13 @@
  *
  *     fashion /usr/share/datasets/fashion-mnist
  */
+#include "clothes.h"
 #include "report/progress.h"
-
-#include <mlcore/mlcore.h>
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-/* The arrays, and the dataset that borrows them. The images stay bytes: the model scales them. */
-typedef struct {
-    mlc_array images, labels;
-    mlc_dataset *rows;
-} part;
-
-static mlc_status read_idx(mlc_array *array, const char *folder, const char *name,
-                           const char *content, mlc_error *error) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s-%s-ubyte", folder, name, content);
-    if (access(path, F_OK) != 0)
-        snprintf(path, sizeof path, "%s/%s-%s-ubyte.gz", folder, name, content);
-    return mlc_idx_read(array, path, error);
-}
 
 /* Here and below, as in the library, 0 is success and a failure fills `error`. */
-static int read_part(part *data, const char *folder, const char *name, mlc_error *error) {
-    return read_idx(&data->images, folder, name, "images-idx3", error) ||
-           read_idx(&data->labels, folder, name, "labels-idx1", error) ||
-           mlc_dataset_new(&data->rows, &data->images, &data->labels, error);
-}
-
-static void free_part(part *data) {
-    mlc_dataset_free(data->rows);
-    mlc_free(data->images.data);
-    mlc_free(data->labels.data);
-}
-
 static int describe(mlc_model **model, mlc_error *error) {
     return mlc_model_new(model, "network",
                          "optimizer=adamw learning_rate=0.003 weight_decay=0.05 schedule=cosine "
@@ -50,7 +21,7 @@ static int describe(mlc_model **model, mlc_error *error) {
            mlc_model_add(*model, "dense", "units=10", error);
 }
 
-static int train(mlc_model *model, const part *data, mlc_error *error) {
+static int train(mlc_model *model, const clothes *data, mlc_error *error) {
     printf("Training on %lld images\n", (long long)data->images.shape[0]);
     report_bar bar = report_bar_start(stdout);
     const int failed = mlc_model_set_callback(model, report_bar_callback, &bar, error) ||
@@ -59,7 +30,7 @@ static int train(mlc_model *model, const part *data, mlc_error *error) {
     return failed;
 }
 
-static mlc_status score(const mlc_model *model, const part *data, mlc_error *error) {
+static mlc_status score(const mlc_model *model, const clothes *data, mlc_error *error) {
     const int64_t count = data->images.shape[0];
     uint8_t *guesses = calloc((size_t)count, 1);
     const mlc_array output = mlc_vector_u8(guesses, count);
@@ -81,17 +52,17 @@ int main(int argc, char **argv) {
         fputs("Usage: fashion FOLDER, where FOLDER holds Fashion-MNIST's four IDX files\n", stderr);
         return EXIT_FAILURE;
     }
-    part training = {0}, test = {0};
+    clothes training = {0}, test = {0};
     mlc_model *model = NULL;
     mlc_error error;
-    const int failed = read_part(&training, argv[1], "train", &error) ||
-                       read_part(&test, argv[1], "t10k", &error) || describe(&model, &error) ||
+    const int failed = read_clothes(&training, argv[1], "train", &error) ||
+                       read_clothes(&test, argv[1], "t10k", &error) || describe(&model, &error) ||
                        train(model, &training, &error) || score(model, &test, &error);
     if (failed)
         fprintf(stderr, "fashion: %s\n", error.message);
 
     mlc_model_free(model);
-    free_part(&test);
-    free_part(&training);
+    free_clothes(&test);
+    free_clothes(&training);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -8,5 +8,5 @@ foreach(name compare fashion report speed)
   target_link_libraries(bench_test_${name} PRIVATE bench_harness mlcore_report ZLIB::ZLIB)
   add_test(NAME bench_${name} COMMAND bench_test_${name})
   set_tests_properties(bench_${name} PROPERTIES
-      ENVIRONMENT "BENCH=$<TARGET_FILE:mlcore-bench>;FASHION=${PROJECT_BINARY_DIR}/examples/fashion")
+      ENVIRONMENT "BENCH=$<TARGET_FILE:mlcore-bench>;EXAMPLES=${PROJECT_BINARY_DIR}/examples")
 endforeach()

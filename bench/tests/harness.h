@@ -15,8 +15,9 @@
 int enter_scratch_folder(void **state);
 int leave_scratch_folder(void **state);
 
-/* Runs a shell command, in which $BENCH and $FASHION are the programs. It must exit with `status`.
- * Returns what it printed, on both streams. This text and read_text's last until the next call. */
+/* Runs a shell command, in which $BENCH is the program and $EXAMPLES a folder. It must exit with
+ * `status`. Returns what it printed, on both streams. This text and read_text's last until the next
+ * call. */
 const char *run(int status, const char *command);
 const char *read_text(const char *path);
 

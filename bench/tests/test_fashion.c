@@ -1,7 +1,9 @@
-/* The Fashion-MNIST example, and the benchmark's use of the same files, on tiny images. */
+/* The Fashion-MNIST examples, and the benchmark's use of the same files, on tiny images. */
 #include "harness.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <zlib.h>
 
 enum { CLASSES = 10, SIDE = 28 };
@@ -41,15 +43,38 @@ static int write_files(void **state) {
 
 static void the_example_gets_all_but_the_mislabelled_right(void **state) {
     (void)state;
-    const char *printed = run(0, "\"$FASHION\" .");
+    const char *printed = run(0, "\"$EXAMPLES/fashion\" .");
     assert_contains(printed, "100%");
     assert_contains(printed, "Test accuracy: 85.00% of 20 images");
 }
 
 static void the_example_names_a_missing_file(void **state) {
     (void)state;
-    assert_contains(run(1, "\"$FASHION\" nowhere"), "nowhere/train-images-idx3-ubyte");
-    assert_contains(run(1, "\"$FASHION\""), "Usage");
+    assert_contains(run(1, "\"$EXAMPLES/fashion\" nowhere"), "nowhere/train-images-idx3-ubyte");
+    assert_contains(run(1, "\"$EXAMPLES/fashion\""), "Usage");
+}
+
+static void the_convolutional_example_scores_and_draws(void **state) {
+    (void)state;
+    const char *printed = run(0, "\"$EXAMPLES/cnn\" . epochs=1");
+    assert_contains(printed, "Test accuracy: ");
+    assert_contains(printed, "Drew classes.png");
+    assert_contains(read_text("filters.png"), "PNG");
+}
+
+static double number_after(const char *text, const char *first, const char *second) {
+    assert_contains(text, first);
+    text = strstr(text, first);
+    assert_contains(text, second);
+    return strtod(strstr(text, second) + strlen(second), NULL);
+}
+
+static void depth_hurts_a_plain_network_and_sigmoids_starve_it(void **state) {
+    (void)state;
+    const char *printed = run(0, "\"$EXAMPLES/depth\" .");
+    assert_true(number_after(printed, "plain", "32 layers") >
+                2 * number_after(printed, "plain", "2 layers"));
+    assert_true(number_after(printed, "sigmoid", ":") < 1e-6 * number_after(printed, "ReLU", ":"));
 }
 
 static void the_benchmark_scores_on_the_test_files(void **state) {
@@ -65,6 +90,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_example_gets_all_but_the_mislabelled_right),
         cmocka_unit_test(the_example_names_a_missing_file),
+        cmocka_unit_test(the_convolutional_example_scores_and_draws),
+        cmocka_unit_test(depth_hurts_a_plain_network_and_sigmoids_starve_it),
         cmocka_unit_test(the_benchmark_scores_on_the_test_files),
     };
     return cmocka_run_group_tests(tests, write_files, leave_scratch_folder);

@@ -46,12 +46,12 @@ int main(int argc, char **argv) {
             (size_t)mlc_model_history(model, i < 2 ? "mistakes" : "loss", &series[i].y);
     }
     const report_axis across = {"epoch", false, 1, EPOCHS};
-    draw(argv, "perceptron.svg",
+    draw(argv[1], "perceptron.svg",
          (report_figure){.title = "The perceptron stops at its first clean epoch",
                          .y = {"mistakes", false, 0, 50},
                          .panels = &(report_panel){across, series, 2},
                          .panel_count = 1});
-    draw(argv, "adaline.svg",
+    draw(argv[1], "adaline.svg",
          (report_figure){.title = "Adaline crawls or diverges unless the columns are scaled",
                          .y = {"loss", true, 0.03, 100},
                          .panels = &(report_panel){across, series + 2, 3},

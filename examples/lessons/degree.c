@@ -34,7 +34,7 @@ int main(int argc, char **argv) {
         series[i][1] = (report_series){REPORT_LINE, 2, "fit", UNSEEN, new_x, curves[i], NULL};
         panels[i] = (report_panel){{degrees[i], false, 0, 1}, series[i], 2};
     }
-    draw(argv, "degree.svg",
+    draw(argv[1], "degree.svg",
          (report_figure){.title = "Too stiff, about right, too supple",
                          .subtitle = "Least-squares polynomials through 16 noisy points of a sine",
                          .y = {"y", false, -2, 2},

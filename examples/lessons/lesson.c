@@ -91,9 +91,9 @@ report_series boundary(const mlc_model *model, double level, report_axis across,
     return line;
 }
 
-void draw(char **arguments, const char *file, report_figure figure) {
+void draw(const char *folder, const char *file, report_figure figure) {
     char path[4096];
-    snprintf(path, sizeof path, "%s/%s", arguments[1] ? arguments[1] : ".", file);
+    snprintf(path, sizeof path, "%s/%s", folder ? folder : ".", file);
     figure.width = figure.panel_count > 1 ? 900 : 600;
     figure.height = 400;
     const report_plot_status status = report_plot(path, &figure);

@@ -29,6 +29,7 @@ report_series dots(const double *x, const double *y, size_t rows, double label, 
 /* The line along which a model of two columns scores `level`. */
 report_series boundary(const mlc_model *model, double level, report_axis across, report_axis up);
 
-void draw(char **arguments, const char *file, report_figure figure);
+/* In the current folder, if `folder` is NULL. */
+void draw(const char *folder, const char *file, report_figure figure);
 
 #endif

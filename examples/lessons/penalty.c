@@ -32,7 +32,7 @@ int main(int argc, char **argv) {
         panels[i] = (report_panel){{penalties[i], false, -1, 1}, series[i], 3};
         mlc_model_free(model);
     }
-    draw(argv, "penalty.svg",
+    draw(argv[1], "penalty.svg",
          (report_figure){.title = "Too little penalty, enough, too much",
                          .subtitle = "Logistic regression on polynomial terms up to degree 6",
                          .y = side,

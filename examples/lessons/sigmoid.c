@@ -39,7 +39,7 @@ int main(int argc, char **argv) {
         series[i] = (report_series){REPORT_LINE, i, losses[i], EPOCHS, epochs, errors[i], NULL};
         mlc_model_free(model);
     }
-    draw(argv, "sigmoid.svg",
+    draw(argv[1], "sigmoid.svg",
          (report_figure){.title = "Squared error stalls on a saturated sigmoid",
                          .y = {"mean error of the output", false, 0, 1},
                          .panels = &(report_panel){{"epoch", true, 1, EPOCHS}, series, 2},

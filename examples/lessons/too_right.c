@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
         mlc_model_free(squares);
         mlc_model_free(logistic);
     }
-    draw(argv, "too_right.svg",
+    draw(argv[1], "too_right.svg",
          (report_figure){.title = "Rows that are too right mislead least squares",
                          .y = up,
                          .panels = panels,
