@@ -54,7 +54,7 @@ class Trial:
         dice, first = network.dice, network.layers[0][1]
         shape = (dice.randint(8, 40), *network.shape)
         self.x = torch.randint(first["tokens"], shape) if "tokens" in first else torch.randn(shape)
-        self.lengths, self.ragged = None, {}
+        self.lengths, self.ragged = None, dict[str, Any]()
         if network.shortest:
             self.lengths = [dice.randint(network.shortest, shape[1]) for _ in self.x]
             self.ragged = {"lengths": np.array(self.lengths)}
@@ -62,6 +62,7 @@ class Trial:
         for name, tensor in self.twin.modules.state_dict().items():
             if tensor.ndim == 1 and ("weight" in name or "running" in name):
                 tensor.uniform_(0.5, 1.5)  # batch_norm's, whose defaults would hide a mistake
+        self.output_shape = self.twin(self.x).shape
         self.outputs = self.twin.rows(self.x, self.lengths)  # raises if a window does not fit
         self.threads = dice.randint(1, 3)
         self.model = self.imported(self.twin.modules.state_dict())
@@ -147,11 +148,10 @@ class Trial:
     def dataset(self, targets: list[Any]) -> mlcore.Dataset:
         x, classes = self.x.numpy(), self.outputs[0].shape[-1]
         if self.network.loss == "ctc":
-            y = [target.tolist() for target in targets]
-            return mlcore.Dataset(x, y, classes=range(1, classes), **self.ragged)
-        y = np.zeros(
-            (len(x), *self.twin(self.x).shape[1 : 1 + targets[0].ndim]), targets[0].numpy().dtype
-        )
+            lists = [target.tolist() for target in targets]
+            return mlcore.Dataset(x, lists, classes=range(1, classes), **self.ragged)
+        shape = self.output_shape
+        y = np.zeros(shape) if self.network.loss == "mse" else np.zeros(shape[:-1], int)
         for i, target in enumerate(targets):
             y[(i, *map(slice, target.shape))] = target
         return mlcore.Dataset(x, y, **self.ragged)

@@ -121,7 +121,7 @@ def make_job(case: Case) -> Job:
     return Job(network, x, y, lengths, case.batch_size, case.loss)
 
 
-def our_round(job: Job) -> Round:
+def our_round(job: Job, seed: int) -> Round:
     def rows(part: slice) -> dict[str, Any]:
         return {"x": job.x[part]} | ({} if job.lengths is None else {"lengths": job.lengths[part]})
 
@@ -133,11 +133,13 @@ def our_round(job: Job) -> Round:
         learning_rate=0.001,
         batch_size=job.batch_size,
         epochs=1,
+        seed=seed,
         threads=THREADS,
     )
     for kind, options in parse(job.network):
         model.add(kind, **options)
-    data = mlcore.Dataset(y=job.y, **rows(slice(None)))
+    more: Any = {"target_lengths": (job.y >= 0).sum(1)} if job.loss == "ctc" else {}
+    data = mlcore.Dataset(y=job.y, **rows(slice(None)), **more)
     model.fit(data)
     seconds = time.perf_counter() - started
     singles, many = [rows(slice(i, i + 1)) for i in range(Job.SINGLE_ROWS)], rows(
@@ -163,11 +165,11 @@ def ask(worker: "subprocess.Popen[str]", line: object = None) -> Round:
 def race(name: str, workers: list[Any], folder: Path, rounds: int) -> dict[str, float]:
     """Prints a line, and returns mlcore's lead in each task over the build that is best at it."""
     job, path = make_job(CASES[name]), folder / "job.pickle"
-    our_round(job)
+    our_round(job, 0)
     path.write_bytes(pickle.dumps(job))
     for worker in workers:
         ask(worker, path)
-    turns = [[our_round(job), *(ask(worker, "") for worker in workers)] for _ in range(rounds)]
+    turns = [[our_round(job, i), *(ask(worker, "") for worker in workers)] for i in range(rounds)]
     ours, *builds = zip(*turns)
     leads, line = {}, f"{name:<24}"
     for task in TASKS:
@@ -177,7 +179,8 @@ def race(name: str, workers: list[Any], folder: Path, rounds: int) -> dict[str, 
         times = [scale * median(turn[task] for turn in side) for side in (ours, best)]
         line += f"{times[0]:>9.3g}{times[1]:>7.3g}{leads[task]:>6.2f}x"
         if task == "fit":
-            note = f"{ours[0]['loss']:>8.3f}{best[0]['loss']:>7.3f}  {best[0]['contestant']}"
+            losses = [median(turn["loss"] for turn in side) for side in (ours, best)]
+            note = f"{losses[0]:>8.3f}{losses[1]:>7.3f}  {best[0]['contestant']}"
     print(line + note, flush=True)
     return leads
 

@@ -59,6 +59,9 @@ class Network:
         return self.add("dense", units=units, bias=bias, activation=self.activation())
 
     def norm(self) -> "Network":
+        """With too few inputs, it would all but cancel the gradient of the layer before."""
+        if len(self.shape) > 1:
+            self.shape = (*self.shape[:-1], max(self.shape[-1], 3))
         return self.add("batch_norm", activation=self.activation())
 
     def conv(self) -> "Network":

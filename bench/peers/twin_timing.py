@@ -4,24 +4,30 @@ As a program it answers layers.py. Each line of its input names a pickled job, t
 empty, for a round of timings.
 """
 
+import ctypes
 import json
+import math
 import pickle
+import platform
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy, ctc_loss
+from torch.nn.init import kaiming_uniform_, xavier_uniform_, zeros_
 
 from twin import RECURRENT, Style, Twin
 from worker import SETTLING_SECONDS
 from workload import Job, parse, seconds_of
 
 THREADS = torch.get_num_threads()
-TRIAL_BATCHES = 3
+TRIALS, TRIAL_SECONDS = 2, 0.3  # the least that a choice is given
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 SLICES = (16, 64, 256)  # rows at a time: a prediction is faster while it stays in the cache
 
 
@@ -38,33 +44,45 @@ def styles_for(job: Job) -> list[Style]:
     return [*styles, Style()]
 
 
+def quickest(calls: list[Callable[[], object]]) -> int:
+    """They take turns, and each counts with its best time."""
+    best, turns, started = [math.inf] * len(calls), 0, time.perf_counter()
+    while turns < TRIALS or len(calls) > 1 and time.perf_counter() - started < TRIAL_SECONDS:
+        best = [min(seconds, seconds_of(call, 0)) for seconds, call in zip(best, calls)]
+        turns += 1
+    return best.index(min(best))
+
+
+def tune_process() -> None:
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)  # subnormal moments slow Adam down
+    if platform.libc_ver()[0] == "glibc":  # which would give back each step's memory
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 25)
+
+
 class Trainer:
     def __init__(self, job: Job, style: Style) -> None:
-        torch.set_flush_denormal(True)  # subnormal moments slow Adam down
         self.job, self.style = job, style
         self.x, self.y = torch.from_numpy(job.x), torch.from_numpy(job.y).long()
         self.lengths = None if job.lengths is None else torch.from_numpy(job.lengths)
 
     @staticmethod
     def fastest(job: Job) -> "Trainer":
-        def trial(trainer: Trainer) -> float:
-            twin = trainer.new_twin()
-            step = trainer.stepper(twin)
-            batches = torch.arange(TRIAL_BATCHES * job.batch_size).split(job.batch_size)
-            return min(seconds_of(lambda: step(batch), 0) for batch in batches * 2)
-
-        return min((Trainer(job, style) for style in styles_for(job)), key=trial)
+        tune_process()
+        trainers, batch = [Trainer(job, one) for one in styles_for(job)], torch.arange(
+            job.batch_size
+        )
+        return trainers[quickest([partial(one.stepper(one.new_twin()), batch) for one in trainers])]
 
     def new_twin(self) -> Twin:
-        """Its dense and convolutional layers start by He's rule."""
-        torch.manual_seed(0)
+        """Its dense and convolutional layers start as mlcore's do."""
         twin = Twin(parse(self.job.network), self.x, self.style)
         for module in twin.modules:
             if isinstance(module, (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)):
-                is_last = module is twin.modules[-1]
-                (torch.nn.init.xavier_uniform_ if is_last else torch.nn.init.kaiming_uniform_)(
-                    module.weight
-                )
+                (xavier_uniform_ if module is twin.modules[-1] else kaiming_uniform_)(module.weight)
+                if module.bias is not None:
+                    zeros_(module.bias)
         return twin
 
     def inputs(self, batch: Any) -> tuple[Any, Any]:
@@ -138,7 +156,7 @@ class Predictor:
             for size, threads in ways:
                 batches = [trainer.inputs(batch) for batch in torch.arange(rows).split(size)]
                 choices.append(Predictor(twin, batches, threads))
-        return min(choices, key=lambda one: min(one.seconds(0), one.seconds(0)))
+        return choices[quickest([partial(one.seconds, 0) for one in choices])]
 
 
 def serve() -> None:
@@ -152,13 +170,12 @@ def serve() -> None:
                 "one": Predictor.fastest(job, Job.SINGLE_ROWS, [(1, 1), (1, THREADS)]),
                 "many": Predictor.fastest(job, Job.MANY_ROWS, [(n, THREADS) for n in SLICES]),
             }
-            loss = None
         else:
             started = time.perf_counter()
             twin = trainer.fit()
             answer["fit"] = time.perf_counter() - started
             answer |= {task: one.seconds(Job.STINT) for task, one in predictors.items()}
-            answer["loss"] = loss = loss or trainer.loss(twin)
+            answer["loss"] = trainer.loss(twin)
             answer["contestant"] = f"{build_name()}, {trainer.style.name}"
         time.sleep(SETTLING_SECONDS)
         print(json.dumps(answer), flush=True)
