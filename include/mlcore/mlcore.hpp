@@ -498,6 +498,7 @@ class Model : public detail::Handle<mlc_model, mlc_model_free> {
     }
     template <class T, class Verb>
     std::vector<T> table(Verb verb, const Dataset &rows, int64_t columns) const {
+        columns *= mlc_model_positions(get(), mlc_dataset_columns(rows.get()));
         std::vector<T> values(static_cast<size_t>(rows.rows() * columns));
         call(verb, get(), rows.get(), view(values.data(), rows.rows(), columns).get());
         return values;

@@ -100,7 +100,10 @@ MLC_API mlc_status mlc_model_partial_fit(mlc_model *model, const mlc_dataset *tr
 
 /* ---- Predicting ------------------------------------------------------------------------------
  * These return MLC_ERROR_STATE for a model without weights, and MLC_ERROR_DATA for a value that is
- * not finite. The caller owns `output`, which may have any strides; [rows] serves for [rows, 1]. */
+ * not finite. The caller owns `output`, which may have any strides; [rows] serves for [rows, 1].
+ *
+ * If the last layer answers for each step or pixel, those axes follow the rows: labels go into
+ * [rows, steps] and probabilities into [rows, steps, classes]. Padded steps get 0. */
 
 /* A regressor's values, in the targets' units, into floats [rows, outputs]; a classifier's labels
  * into [rows] of any type that holds them; for several yes/no targets, 0 or 1 in [rows, outputs].
@@ -119,7 +122,8 @@ MLC_API mlc_status mlc_model_predict_proba(const mlc_model *model, const mlc_dat
 MLC_API mlc_status mlc_model_predict_scores(const mlc_model *model, const mlc_dataset *rows,
                                             const mlc_array *output, mlc_error *error);
 
-/* Each row's own loss, whatever its weight, into floats [rows]. A large one marks an anomaly. */
+/* Each row's own loss, whatever its weight, into floats [rows]. A large one marks an anomaly. With a
+ * target for each step it is the mean over the row's own steps. */
 MLC_API mlc_status mlc_model_row_losses(const mlc_model *model, const mlc_dataset *rows,
                                         const mlc_array *output, mlc_error *error);
 
@@ -129,6 +133,10 @@ MLC_API mlc_status mlc_model_loss(const mlc_model *model, const mlc_dataset *row
 
 /* The width of the last layer, which is a regressor's number of targets; 0 without weights. */
 MLC_API int64_t mlc_model_outputs(const mlc_model *model);
+
+/* The steps or pixels that each get a prediction, in a row of x with `columns` values; 1 if a row
+ * has a single one, and 0 without weights. */
+MLC_API int64_t mlc_model_positions(const mlc_model *model, int64_t columns);
 
 /* The number of classes, or 0. *labels, if wanted, points at them in ascending order, until the
  * model is next changed. */

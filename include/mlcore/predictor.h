@@ -45,6 +45,9 @@ MLC_API mlc_status mlc_predictor_predict_proba(mlc_predictor *predictor, const m
 MLC_API mlc_status mlc_predictor_predict_scores(mlc_predictor *predictor, const mlc_array *x,
                                                 const mlc_array *output, mlc_error *error);
 
+/* As mlc_model_positions. */
+MLC_API int64_t mlc_predictor_positions(const mlc_predictor *predictor, int64_t columns);
+
 #ifdef __cplusplus
 }
 #endif

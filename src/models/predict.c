@@ -330,8 +330,20 @@ mlc_status mlc_model_loss(const mlc_model *model, const mlc_dataset *rows, doubl
     return status;
 }
 
+int64_t mlc_positions_for(const mlc_learner *learner, int64_t columns) {
+    const size_t channels = mlc_learner_channels(learner);
+    if (columns < (int64_t)channels || columns > MLC_MAX_WIDTH)
+        return 1;
+    const mlc_shape shape = {2, {(size_t)columns / channels, channels}, (size_t)columns};
+    return (int64_t)mlc_max(mlc_learner_output_grid(learner, shape).size, 1);
+}
+
 int64_t mlc_model_outputs(const mlc_model *model) {
     return model && model->learner ? (int64_t)mlc_graph_outputs(&model->learner->graph) : 0;
+}
+
+int64_t mlc_model_positions(const mlc_model *model, int64_t columns) {
+    return model && model->learner ? mlc_positions_for(model->learner, columns) : 0;
 }
 
 int64_t mlc_model_classes(const mlc_model *model, const int64_t **labels) {

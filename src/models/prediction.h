@@ -49,6 +49,9 @@ typedef struct {
 mlc_status mlc_predict(const mlc_oracle *oracle, const mlc_dataset *data, mlc_wish wish,
                        const mlc_array *output, mlc_error *error);
 
+/* See mlc_model_positions. */
+int64_t mlc_positions_for(const mlc_learner *learner, int64_t columns);
+
 typedef struct {
     const mlc_learner *learner;
     const mlc_rows *rows;

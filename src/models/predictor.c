@@ -191,3 +191,7 @@ mlc_status mlc_predictor_predict_scores(mlc_predictor *predictor, const mlc_arra
                                         const mlc_array *output, mlc_error *error) {
     return ask(predictor, MLC_SCORES, x, output, error);
 }
+
+int64_t mlc_predictor_positions(const mlc_predictor *predictor, int64_t columns) {
+    return predictor ? mlc_positions_for(predictor->snapshot->learner, columns) : 0;
+}

@@ -28,6 +28,10 @@ static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const
                               size_t width, mlc_error *error) {
     const bool integers = kind->takes_layers && !mlc_array_is_float(&data->y);
     const bool declared = kind->takes_layers && (data->classes.data || data->class_names.count);
+    if (integers && width > 1 && data->class_names.count)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "y has %zu columns, but named classes must be one column, or one-hot with "
+                        "loss=cross_entropy", width);
     if (integers && width > 1)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "y has %zu columns of integers, which is ambiguous: set loss=cross_entropy "

@@ -77,10 +77,10 @@ class Dataset:
     ) -> None:
         check_order(x, "x", y=y, sample_weight=sample_weight, groups=groups, lengths=lengths)
         self._x, self._columns = features(x)
-        self._y = None if y is None else labels(y, "y")
         self._weights = optional(sample_weight, "sample_weight")
         self._groups = None if groups is None else labels(groups, "groups").values
         self._lengths = optional(lengths, "lengths")
+        self._y = None if y is None else labels(y, "y", self._lengths)
         self._classes = _declared(classes)
         self._rows: Array | None = None
         self._window_options: bytes | None = None
@@ -150,6 +150,12 @@ class Dataset:
             "dataset_fold", byref(train), byref(held), self._open(), index, encode_options(options)
         )
         return self._with(_row_numbers(train)), self._with(_row_numbers(held))
+
+    def _shape(self) -> tuple[int, ...]:
+        """Of x for these rows."""
+        if self._window_options is None:
+            return (len(self), *self._x.shape[1:])
+        return len(self), int(function("dataset_columns")(self._open()))
 
     def _with(self, rows: Array) -> Dataset:
         other = copy.copy(self)

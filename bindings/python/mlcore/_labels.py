@@ -44,19 +44,25 @@ class Labels(NamedTuple):
         return coded
 
 
+def _without_padding(array: Array, lengths: Array | None) -> Array:
+    """Labels [rows, steps], with the first one in place of whatever the padded steps hold."""
+    if lengths is None or array.ndim != 2 or lengths.shape != array.shape[:1]:
+        return array
+    return np.where(np.arange(array.shape[1]) < lengths[:, None], array, array[0, 0])
+
+
 def _from_text(array: Array, name: str) -> Labels:
-    if array.size != len(array):
-        raise Error(f"{name} holds text, so it must be one column")
     items = array.ravel().tolist()
     if not all(issubclass(kind, str) for kind in set(map(type, items))):
-        row, item = next((i, item) for i, item in enumerate(items) if not isinstance(item, str))
+        i, item = next((i, item) for i, item in enumerate(items) if not isinstance(item, str))
+        row = i // (array.size // len(array))
         raise Error(f"{name} holds {item!r} at row {row}, among labels that are text", Status.DATA)
     place = {label: i for i, label in enumerate(sorted(set(items)))}
     codes = np.fromiter(map(place.__getitem__, items), np.int32, len(items))
-    return Labels(codes, tuple(map(str.__str__, place)))
+    return Labels(codes if len(codes) == len(array) else codes.reshape(array.shape), tuple(map(str.__str__, place)))
 
 
-def labels(values: Any, name: str) -> Labels:
+def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:
     if is_frame(values):
         if len(values.columns) != 1:
             return Labels(numeric(values, name))
@@ -67,6 +73,7 @@ def labels(values: Any, name: str) -> Labels:
     array = plain(values, name)
     if array.dtype.kind in "fiu" or not array.size:
         return Labels(numeric(array if array.size else np.empty(array.shape), name))
+    array = _without_padding(array, lengths)
     kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
     if array.ndim and any(issubclass(kind, str) for kind in kinds):
         return _from_text(array, name)

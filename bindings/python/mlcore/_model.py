@@ -211,7 +211,11 @@ class Model(Inspectable):
     # ---- Predicting ----
 
     def predict(self, x: Any, *, lengths: Any = None) -> Array:
-        """A classifier's labels [rows], or a regressor's values [rows] or [rows, targets]."""
+        """A classifier's labels [rows], or a regressor's values [rows] or [rows, targets].
+
+        If the last layer answers for each step or pixel, those axes follow the rows, here and in
+        probabilities and scores. Padded steps hold 0, or the first of the classes' names.
+        """
         return self._predict("predict", x, lengths)
 
     def predict_proba(self, x: Any, *, lengths: Any = None) -> Array:
@@ -232,17 +236,21 @@ class Model(Inspectable):
             is_dense = not isinstance(x, (Dataset, Stream)) and not hasattr(x, "tocsr")
             if self._is_calling or not is_dense:
                 layout = self._layout()
-                return layout.decode(verb, self._fill(verb, x, lambda n: layout.output(verb, n)))
+
+                def room(shape: tuple[int, ...]) -> Array:
+                    return layout.output(verb, layout.axes(self._handle, "model", shape))
+
+                return layout.decode(verb, self._fill(verb, x, room))
             predictor = self._predictor = self._predictor or Predictor(self)
         return predictor._run(verb, x)
 
-    def _fill(self, verb: str, x: Any, room: Callable[[int], Array], *more: float) -> Array:
+    def _fill(self, verb: str, x: Any, room: Callable[[tuple[int, ...]], Array], *more: float) -> Array:
         """Has a verb write something for each row; if there are `more` arguments, two things."""
         naming = self._naming()
         rows = as_dataset(x, columns=naming.columns)
         if rows is not x:
             self._layout().check_vector(rows._x.shape)
-        output = room(len(rows))
+        output = room(rows._shape())
         if len(rows):
             handle = rows._open(naming._replace(classes=rows._naming().classes))
             outputs = list(output) if more else [output]
@@ -254,8 +262,8 @@ class Model(Inspectable):
         with self._lock:
             layout = self._layout()
 
-            def room(rows: int) -> Array:
-                return np.stack([layout.output("predict_scores", rows)] * 2)
+            def room(shape: tuple[int, ...]) -> Array:
+                return np.stack([layout.output("predict_scores", shape[:1])] * 2)
 
             lower, upper = self._fill("predict_interval", x, room, float(coverage))
         return lower, upper
@@ -270,7 +278,7 @@ class Model(Inspectable):
         """The rows as the transforms leave them, [rows, features]."""
         with self._lock:
             real, width = self._layout().real, function("model_features")(self._handle)
-            return self._fill("transform", x, lambda rows: np.empty((rows, width), real))
+            return self._fill("transform", x, lambda shape: np.empty((shape[0], width), real))
 
     def score(
         self,
@@ -295,8 +303,10 @@ class Model(Inspectable):
             self._read("model_score", rows, text, byref(score))
         return score.value
 
-    def row_losses(self, x: Any, y: Any = None) -> Array:
+    def row_losses(self, x: Any, y: Any = None, *, lengths: Any = None) -> Array:
         """Each row's own loss. A large one marks an anomaly."""
+        if lengths is not None:
+            x, y = as_dataset(x, y, lengths=lengths), None
         with self._lock:
             self._layout()
             rows = self._known_rows(x, y)
@@ -352,13 +362,14 @@ class Model(Inspectable):
     # ---- Your own loop ----
 
     def forward(self, x: Any, *, lengths: Any = None, training: bool = True) -> Array:
-        """The last layer's output [rows, outputs]. The pass is remembered for `backward`."""
+        """The last layer's output [rows, ..., outputs]. The pass is remembered for `backward`."""
         with self._lock:
             layout = self._layout()
             array = features(x, layout.column_names)[0]
             if isinstance(array, Sparse):
                 raise Error("forward takes dense rows")
-            output = np.empty((len(array), layout.outputs), layout.real)
+            axes = layout.axes(self._handle, "model", array.shape)
+            output = np.empty((*axes, layout.outputs), layout.real)
             steps = optional(lengths, "lengths")
             self._change(
                 "model_forward_ragged",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from ctypes import byref
 from typing import TYPE_CHECKING, Any
 
@@ -27,20 +28,27 @@ class Layout:
         self.row_shape = tuple(description["shape"])
         self.real = np.dtype(description["precision"])
         self.outputs: int = description["outputs"]
+        self.grid = tuple(description["output_grid"])
         self.loss: str = description["loss"]
         self.predicts: str = description["predicts"]
         self.classes = np.array(description["classes"], np.int64)
         self.column_names = tuple(description["column_names"])
         self.table = lookup(tuple(description["class_names"])) if len(self.classes) else None
 
-    def output(self, verb: str, rows: int) -> Array:
-        """Room for the result of a verb, which is a vector if there is one value for each row."""
+    def axes(self, handle: Handle, noun: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The rows, and any steps or pixels, that a model or predictor answers for, given x."""
+        if len(self.grid) != 1:
+            return (shape[0], *self.grid)
+        return shape[0], function(noun + "_positions")(handle, math.prod(shape[1:]))
+
+    def output(self, verb: str, axes: tuple[int, ...]) -> Array:
+        """Room for the result of a verb, which has no further axis for a single value."""
         width = self.outputs
         if verb == "predict" and self.predicts != "quantities":
-            return np.empty(rows if len(self.classes) or width == 1 else (rows, width), np.int64)
+            return np.empty(axes if len(self.classes) or width == 1 else (*axes, width), np.int64)
         if verb == "predict_proba":
             width = len(self.classes) or width
-        return np.empty((rows, width) if width > 1 or verb == "predict_proba" else rows, self.real)
+        return np.empty((*axes, width) if width > 1 or verb == "predict_proba" else axes, self.real)
 
     def table_for(self, verb: str) -> Array | None:
         return self.table if verb == "predict" else None
@@ -63,7 +71,7 @@ class _Call:
 
     def __init__(self, handle: Handle, layout: Layout, verb: str, like: Array) -> None:
         self.input = np.empty(like.shape, like.dtype)
-        self.output = layout.output(verb, len(like))
+        self.output = layout.output(verb, layout.axes(handle, "predictor", like.shape))
         self.table = layout.table_for(verb)
         self.error = CError()
         self.function = library()["mlc_predictor_" + verb]
@@ -147,7 +155,7 @@ class Predictor:
         return array
 
     def _run_many(self, handle: Handle, verb: str, x: Array) -> Array:
-        output = self._layout.output(verb, len(x))
+        output = self._layout.output(verb, self._layout.axes(handle, "predictor", x.shape))
         if len(x):
             call("predictor_" + verb, handle, view(x), view(output))
         return self._layout.decode(verb, output)

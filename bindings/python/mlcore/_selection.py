@@ -85,7 +85,7 @@ class Study:
         """Each row's prediction by the model that did not see it. A row that no fold held out gets
         NaN; if there is such a row among labels, the result is a masked array."""
         layout = self.model(0)._layout()
-        output = layout.output("predict", len(self._rows))
+        output = layout.output("predict", (len(self._rows),))
         if layout.predicts == "quantities":
             return self._fill("study_predict", output)
         output[...] = untouched = np.iinfo(np.int64).min

@@ -1,0 +1,1 @@
+mlcore_test(models/steps VARIANTS)
