@@ -21,6 +21,21 @@ if(MLCORE_TESTS)
   add_test(NAME examples/hot_swap COMMAND hot_swap)
 endif()
 
+add_executable(slots slots.c)
+target_link_libraries(slots PRIVATE mlcore)
+add_executable(forecast forecast.c)
+target_link_libraries(forecast PRIVATE mlcore m)
+if(MLCORE_TESTS)
+  set(tiny ${CMAKE_CURRENT_BINARY_DIR}/tiny_sequences)
+  include(tiny_sequences.cmake)
+  add_test(NAME examples/slots COMMAND slots ${tiny})
+  set_tests_properties(examples/slots PROPERTIES PASS_REGULAR_EXPRESSION
+                       "Test span F1 1.0000: 200 right of 200 found and 200 wanted\n$")
+  add_test(NAME examples/forecast COMMAND forecast ${tiny}/series.csv)
+  set_tests_properties(examples/forecast PROPERTIES PASS_REGULAR_EXPRESSION
+                       "last value +3.606\nconv1d +0[.][0-9]+\nlstm +0[.][0-9]+\n$")
+endif()
+
 add_library(lesson OBJECT lessons/lesson.c)
 target_link_libraries(lesson PUBLIC mlcore mlcore_report)
 target_link_libraries(depth PRIVATE lesson)

@@ -301,7 +301,7 @@ TEST(integers_are_labels_of_pixels_too) {
         assert_true(labels[i] == y[i] || fabs(x[i]) < 0.2);
     char *json;
     ok(mlc_model_description_json(model, &json, &fault));
-    assert_non_null(strstr(json, "\"output_grid\":[4,5]"));
+    assert_non_null(strstr(json, "\"output_grid\": [4, 5]"));
     mlc_free(json);
 }
 
