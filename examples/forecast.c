@@ -54,7 +54,8 @@ enum { TRAIN, VALIDATION, TEST, PARTS };
 static int try_network(const char *const *layers, mlc_dataset *const *parts, mlc_error *error) {
     mlc_model *model = NULL;
     double rmse = 0;
-    int failed = mlc_model_new(&model, "network", "learning_rate=0.003 batch_size=32 epochs=300 patience=20", error) ||
+    int failed = mlc_model_new(&model, "network",
+                               "learning_rate=0.003 batch_size=32 epochs=300 patience=20", error) ||
                  mlc_model_add(model, "standardize", "", error);
     for (const char *const *layer = layers; *layer; layer += 2)
         failed = failed || mlc_model_add(model, layer[0], layer[1], error);
@@ -70,7 +71,8 @@ static int try_network(const char *const *layers, mlc_dataset *const *parts, mlc
 int main(int argc, char **argv) {
     const int64_t count = argc == 2 ? read_changes(argv[1]) : 0;
     if (count < FEWEST_STEPS) {
-        fprintf(stderr, "usage: forecast FILE, with a header and over %d lines like 1949-01,112\n", FEWEST_STEPS);
+        fprintf(stderr, "usage: forecast FILE, with a header and over %d lines like 1949-01,112\n",
+                FEWEST_STEPS);
         return 1;
     }
     const int64_t cuts[] = {WINDOW, count * 70 / 100, count * 85 / 100, count};
@@ -78,16 +80,19 @@ int main(int argc, char **argv) {
     for (int64_t i = cuts[TEST]; i < count; i++)
         squares += changes[i] * changes[i];
     printf("Root mean squared error over the last %lld steps\n%-12s%.3f\n",
-           (long long)(count - cuts[TEST]), "last value", sqrt(squares / (double)(count - cuts[TEST])));
+           (long long)(count - cuts[TEST]), "last value",
+           sqrt(squares / (double)(count - cuts[TEST])));
 
-    static const char *const convolution[] = {"conv1d", "filters=16 size=3 activation=relu", "flatten", "", NULL};
+    static const char *const convolution[] = {"conv1d", "filters=16 size=3 activation=relu",
+                                              "flatten", "", NULL};
     static const char *const recurrent[] = {"lstm", "units=32", NULL};
     mlc_error error;
     mlc_dataset *parts[PARTS] = {NULL};
     int failed = 0;
     for (int part = 0; part < PARTS; part++)
         failed = failed || windows(&parts[part], cuts[part], cuts[part + 1], &error);
-    failed = failed || try_network(convolution, parts, &error) || try_network(recurrent, parts, &error);
+    failed =
+        failed || try_network(convolution, parts, &error) || try_network(recurrent, parts, &error);
     if (failed)
         fprintf(stderr, "%s\n", error.message);
     for (int part = 0; part < PARTS; part++)

@@ -93,9 +93,9 @@ static int32_t tokenize(void) {
         for (int32_t t = 0; t < train.lengths[i]; t++)
             sightings[train.words[i][t]]++;
     for (int32_t word = 0; word < words.count; word++)
-        tokens[word] = sightings[word] >= FEWEST_SIGHTINGS          ? count++
+        tokens[word] = sightings[word] >= FEWEST_SIGHTINGS        ? count++
                        : strpbrk(words.texts[word], "0123456789") ? UNKNOWN_NUMBER
-                                                                    : UNKNOWN_WORD;
+                                                                  : UNKNOWN_WORD;
     part *parts[] = {&train, &valid, &test};
     for (int p = 0; p < 3; p++)
         for (int64_t i = 0; i < parts[p]->count; i++)
@@ -109,7 +109,8 @@ static int describe(mlc_model **model, int32_t tokens, mlc_error *error) {
     char embedding[64];
     snprintf(embedding, sizeof embedding, "tokens=%d size=64", tokens);
     return mlc_model_new(model, "network",
-                         "loss=cross_entropy optimizer=adam learning_rate=0.01 schedule=cosine batch_size=64 epochs=10",
+                         "loss=cross_entropy optimizer=adam learning_rate=0.01 schedule=cosine "
+                         "batch_size=64 epochs=10",
                          error) ||
            mlc_model_add(*model, "embedding", embedding, error) ||
            mlc_model_add(*model, "dropout", "rate=0.3", error) ||
@@ -159,9 +160,9 @@ int main(int argc, char **argv) {
     mlc_error error;
     mlc_model *model = NULL;
     const int failed =
-        read_part(&train, argv[1], "train", &error) || read_part(&valid, argv[1], "valid", &error) ||
-        read_part(&test, argv[1], "test", &error) || describe(&model, tokenize(), &error) ||
-        mlc_model_fit(model, train.rows, NULL, &error) ||
+        read_part(&train, argv[1], "train", &error) ||
+        read_part(&valid, argv[1], "valid", &error) || read_part(&test, argv[1], "test", &error) ||
+        describe(&model, tokenize(), &error) || mlc_model_fit(model, train.rows, NULL, &error) ||
         score(model, &valid, "Validation", &error) || score(model, &test, "Test", &error);
     if (failed)
         fprintf(stderr, "%s\n", error.message);

@@ -31,7 +31,8 @@ static mlc_status choose_loss(const mlc_loss **loss, const mlc_kind *kind, const
     if (integers && width > 1 && data->class_names.count)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "y has %zu columns, but named classes must be one column, or one-hot with "
-                        "loss=cross_entropy", width);
+                        "loss=cross_entropy",
+                        width);
     if (integers && width > 1)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "y has %zu columns of integers, which is ambiguous: set loss=cross_entropy "

@@ -13,7 +13,7 @@ enum { ROWS = 24, STEPS = 7, FEATURES = 3, MOST = ROWS * STEPS };
 typedef struct {
     double *x, *y, *weights;
     int64_t *lengths;
-    size_t width, count;      /* of a step's target, and of the real steps */
+    size_t width, count;        /* of a step's target, and of the real steps */
     mlc_dataset *padded, *flat; /* a flat row weighs its sequence's weight over its length */
 } sample;
 
@@ -62,22 +62,26 @@ static sample sample_of(size_t width, size_t classes) {
     for (size_t i = 0; i < MOST; i++) {
         for (size_t j = 0; j < width; j++)
             data.y[i * width + j] = !is_real(&data, i) ? NAN
-                                    : classes ? (double)(10 + data.count % classes * 10)
-                                              : 100 + 50 * data.y[i * width + j];
+                                    : classes          ? (double)(10 + data.count % classes * 10)
+                                                       : 100 + 50 * data.y[i * width + j];
         data.count += is_real(&data, i);
     }
-    data.padded = dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), cube(data.y, MLC_F64, ROWS, width));
+    data.padded =
+        dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), cube(data.y, MLC_F64, ROWS, width));
     with_lengths(with_weights(data.padded, data.weights), data.lengths);
-    data.flat = dataset_of(mlc_matrix_f64(real_steps(&data, data.x, FEATURES), (int64_t)data.count, FEATURES),
-                           mlc_matrix_f64(real_steps(&data, data.y, width), (int64_t)data.count, (int64_t)width));
+    data.flat = dataset_of(
+        mlc_matrix_f64(real_steps(&data, data.x, FEATURES), (int64_t)data.count, FEATURES),
+        mlc_matrix_f64(real_steps(&data, data.y, width), (int64_t)data.count, (int64_t)width));
     with_weights(data.flat, step_weights(&data, true));
     return data;
 }
 
-static const char *const tensors[] = {"dense1.weights", "dense1.bias", "dense2.weights", "dense2.bias"};
+static const char *const tensors[] = {"dense1.weights", "dense1.bias", "dense2.weights",
+                                      "dense2.bias"};
 
 /* Two new models with the same weights. */
-static void build_twins(mlc_model **by_step, mlc_model **flat, const sample *data, const char *options) {
+static void build_twins(mlc_model **by_step, mlc_model **flat, const sample *data,
+                        const char *options) {
     *by_step = model_of("network", options, BY_STEP);
     *flat = model_of("network", options, DENSE);
     ok(mlc_model_build_for(*by_step, data->padded, &fault));
@@ -132,7 +136,8 @@ TEST(many_labels_are_measured_as_one_hot_rows_are) {
     for (size_t i = 0; i < MOST; i++)
         if (is_real(&data, i))
             hot[i * CLASSES + (size_t)data.y[i] / 10 - 1] = 1;
-    mlc_dataset *spread = dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), cube(hot, MLC_F64, ROWS, CLASSES));
+    mlc_dataset *spread =
+        dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), cube(hot, MLC_F64, ROWS, CLASSES));
     with_lengths(with_weights(spread, data.weights), data.lengths);
     const char *options = ONE_STEP "loss=cross_entropy";
     const mlc_model *labelled = fitted_to(data.padded, "network", options, BY_STEP);
@@ -168,21 +173,26 @@ TEST(padding_changes_no_bit) {
         char options[99];
         snprintf(options, sizeof options, "loss=%s epochs=3 batch_size=5 validation_fraction=0.25",
                  classes ? "cross_entropy" : "mse");
-        const mlc_model *first = fitted_to(data.padded, "network", options, "standardize; " SEQUENCE);
+        const mlc_model *first =
+            fitted_to(data.padded, "network", options, "standardize; " SEQUENCE);
         for (size_t i = 0; i < MOST; i++)
             if (!is_real(&data, i))
                 data.y[i] = 77, data.x[i * FEATURES] = INFINITY;
-        assert_true(same_bits(first, fitted_to(data.padded, "network", options, "standardize; " SEQUENCE)));
+        assert_true(
+            same_bits(first, fitted_to(data.padded, "network", options, "standardize; " SEQUENCE)));
     }
 }
 
 typedef mlc_status (*verb)(const mlc_model *, const mlc_dataset *, const mlc_array *, mlc_error *);
 
-static void check_prediction(verb ask, const mlc_model *by_step, const mlc_model *flat, const sample *data, size_t width) {
-    double *got = normals(MOST * width), *turned = normals(MOST * width), *wanted = normals(MOST * width);
+static void check_prediction(verb ask, const mlc_model *by_step, const mlc_model *flat,
+                             const sample *data, size_t width) {
+    double *got = normals(MOST * width), *turned = normals(MOST * width),
+           *wanted = normals(MOST * width);
     const mlc_array rows = mlc_matrix_f64(wanted, (int64_t)data->count, (int64_t)width);
     const mlc_array steps = cube(got, MLC_F64, ROWS, width);
-    const mlc_array column_major = {turned, MLC_F64, 3, {ROWS, STEPS, (int64_t)width}, {1, ROWS, MOST}};
+    const mlc_array column_major = {
+        turned, MLC_F64, 3, {ROWS, STEPS, (int64_t)width}, {1, ROWS, MOST}};
     ok(ask(flat, data->flat, &rows, &fault));
     ok(ask(by_step, data->padded, &steps, &fault));
     ok(ask(by_step, data->padded, &column_major, &fault));
@@ -197,7 +207,9 @@ static void check_prediction(verb ask, const mlc_model *by_step, const mlc_model
 TEST(predictions_and_metrics_are_those_of_the_real_steps) {
     static const char *const of_labels[] = {"accuracy", "f1 average=macro", "log_loss", "roc_auc"};
     static const char *const of_values[] = {"r2", "mse", "mae", "rmse"};
-    static const char *const options[] = {"precision=float64", "precision=float64 loss=binary_cross_entropy", "precision=float64 loss=cross_entropy"};
+    static const char *const options[] = {"precision=float64",
+                                          "precision=float64 loss=binary_cross_entropy",
+                                          "precision=float64 loss=cross_entropy"};
     for (size_t c = 0; c < COUNT(options); c++) {
         const size_t classes = c ? c + 1 : 0, outputs = c == 1 ? 1 : 3;
         const sample data = sample_of(classes ? 1 : outputs, classes);
@@ -223,7 +235,8 @@ TEST(a_rows_loss_is_the_mean_over_its_steps) {
     mlc_model *by_step, *flat;
     build_twins(&by_step, &flat, &data, "precision=float64 loss=cross_entropy");
     double got[ROWS], each[MOST];
-    const mlc_array rows = mlc_vector_f64(got, ROWS), steps = mlc_vector_f64(each, (int64_t)data.count);
+    const mlc_array rows = mlc_vector_f64(got, ROWS),
+                    steps = mlc_vector_f64(each, (int64_t)data.count);
     ok(mlc_model_row_losses(by_step, data.padded, &rows, &fault));
     ok(mlc_model_row_losses(flat, data.flat, &steps, &fault));
     for (size_t i = 0, k = 0; i < ROWS; i++) {
@@ -233,21 +246,26 @@ TEST(a_rows_loss_is_the_mean_over_its_steps) {
         near(got[i], sum / (double)data.lengths[i], 1e-13);
     }
     near(loss_of(by_step, subset_of(data.padded, (int64_t[]){9, 2, 9}, 3)),
-         (2 * data.weights[9] * got[9] + data.weights[2] * got[2]) / (2 * data.weights[9] + data.weights[2]), 1e-13);
+         (2 * data.weights[9] * got[9] + data.weights[2] * got[2]) /
+             (2 * data.weights[9] + data.weights[2]),
+         1e-13);
 }
 
 TEST(targets_are_scaled_by_output_and_survive_files_and_predictors) {
     const sample data = sample_of(2, 0);
-    const mlc_model *model = fitted_to(data.padded, "network", "precision=float64 epochs=2", "standardize; " BY_STEP);
+    const mlc_model *model =
+        fitted_to(data.padded, "network", "precision=float64 epochs=2", "standardize; " BY_STEP);
     const double *y = real_steps(&data, data.y, 2), *weights = step_weights(&data, false);
     double sums[2] = {0}, total = 0;
     for (size_t i = 0; i < data.count; total += weights[i++])
         for (size_t j = 0; j < 2; j++)
             sums[j] += weights[i] * y[2 * i + j];
-    all_near(tensor_of(model, "targets.mean"), ((double[]){sums[0] / total, sums[1] / total}), 2, 1e-13);
+    all_near(tensor_of(model, "targets.mean"), ((double[]){sums[0] / total, sums[1] / total}), 2,
+             1e-13);
 
     const mlc_array x = cube(data.x, MLC_F64, ROWS, FEATURES);
-    const double *wanted = predictions_of(model, dataset_of(x, (mlc_array){0}), ROWS, (size_t)STEPS * 2);
+    const double *wanted =
+        predictions_of(model, dataset_of(x, (mlc_array){0}), ROWS, (size_t)STEPS * 2);
     near(wanted[0], 100, 99);
     void *bytes;
     int64_t size;
@@ -269,8 +287,10 @@ TEST(targets_are_scaled_by_output_and_survive_files_and_predictors) {
 
 TEST(an_autoencoder_learns_its_real_steps) {
     const sample data = sample_of(FEATURES, 0);
-    const mlc_model *model = fitted_to(data.padded, "network", "precision=float64 autoencoder=true epochs=2", BY_STEP);
-    const double *got = real_steps(&data, predictions_of(model, data.padded, ROWS, (size_t)STEPS * FEATURES), FEATURES);
+    const mlc_model *model =
+        fitted_to(data.padded, "network", "precision=float64 autoencoder=true epochs=2", BY_STEP);
+    const double *got = real_steps(
+        &data, predictions_of(model, data.padded, ROWS, (size_t)STEPS * FEATURES), FEATURES);
     const double *x = real_steps(&data, data.x, FEATURES), *weights = step_weights(&data, true);
     double sum = 0, total = 0;
     for (size_t i = 0; i < data.count * FEATURES; total += weights[i++ / FEATURES])
@@ -281,9 +301,11 @@ TEST(an_autoencoder_learns_its_real_steps) {
         data.x[i] = 1000 + data.x[i];
     model = fitted_to(data.padded, "network", "autoencoder=true epochs=2", "standardize; " BY_STEP);
     near(predictions_of(model, data.padded, ROWS, (size_t)STEPS * FEATURES)[0], 1000, 5);
-    fails(mlc_model_fit(model_of("network", "autoencoder=true", "max_pool; dense"), data.padded, NULL, &fault),
+    fails(mlc_model_fit(model_of("network", "autoencoder=true", "max_pool size=1 stride=2; dense"),
+                        data.padded, NULL, &fault),
           MLC_ERROR_OPTION, "must keep the input's [7, 3]");
-    fails(mlc_model_fit(model_of("network", "autoencoder=true", "global_max_pool; dense"), data.padded, NULL, &fault),
+    fails(mlc_model_fit(model_of("network", "autoencoder=true", "global_max_pool; dense"),
+                        data.padded, NULL, &fault),
           MLC_ERROR_ARGUMENT, "would learn the padding");
 }
 
@@ -294,14 +316,16 @@ TEST(integers_are_labels_of_pixels_too) {
     for (size_t i = 0; i < COUNT(y); i++)
         y[i] = x[i] > 0 ? 9 : 4;
     const int64_t shape[] = {ROWS, 4, 5, 1};
-    const mlc_dataset *data = dataset_of(mlc_array_of(x, MLC_F64, 4, shape), mlc_array_of(y, MLC_U8, 3, shape));
-    const mlc_model *model = fitted_to(data, "network", "learning_rate=0.1 epochs=60", "conv2d filters=1 size=1");
+    const mlc_dataset *data =
+        dataset_of(mlc_array_of(x, MLC_F64, 4, shape), mlc_array_of(y, MLC_U8, 3, shape));
+    const mlc_model *model =
+        fitted_to(data, "network", "learning_rate=0.1 epochs=60", "conv2d filters=1 size=1");
     const double *labels = predictions_of(model, data, ROWS, 20);
     for (size_t i = 0; i < COUNT(y); i++)
         assert_true(labels[i] == y[i] || fabs(x[i]) < 0.2);
     char *json;
     ok(mlc_model_description_json(model, &json, &fault));
-    assert_non_null(strstr(json, "\"output_grid\": [4, 5]"));
+    assert_non_null(strstr(json, "\"output_grid\": [\n    4,\n    5\n  ]"));
     mlc_free(json);
 }
 
@@ -313,7 +337,9 @@ TEST(a_layer_that_shortens_rows_shortens_their_targets) {
         for (int64_t t = 0; t < STEPS / 2; t++)
             y[i][t] = t < data.lengths[i] / 2 ? 3 : NAN;
     }
-    const mlc_dataset *halved = with_lengths(dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), mlc_matrix_f64(*y, ROWS, STEPS / 2)), data.lengths);
+    const mlc_dataset *halved = with_lengths(
+        dataset_of(cube(data.x, MLC_F64, ROWS, FEATURES), mlc_matrix_f64(*y, ROWS, STEPS / 2)),
+        data.lengths);
     mlc_model *model = model_of("network", "init=zeros", "max_pool; dense");
     ok(mlc_model_build_for(model, halved, &fault));
     near(loss_of(model, halved), 9, 1e-5);
@@ -324,16 +350,19 @@ TEST(cross_validation_scores_the_steps_of_whole_rows) {
     const sample data = sample_of(1, 3);
     const char *options = "loss=cross_entropy epochs=2";
     mlc_study *study;
-    ok(mlc_model_cross_validate(&study, model_of("network", options, BY_STEP), data.padded, "folds=3 keep_models=true", &fault));
+    ok(mlc_model_cross_validate(&study, model_of("network", options, BY_STEP), data.padded,
+                                "folds=3 keep_models=true", &fault));
     mlc_dataset *train, *held;
     ok(mlc_dataset_fold(&train, &held, data.padded, 0, "folds=3", &fault));
     double wanted;
-    ok(mlc_model_score(fitted_to(kept_dataset(train), "network", options, BY_STEP), kept_dataset(held), NULL, &wanted, &fault));
+    ok(mlc_model_score(fitted_to(kept_dataset(train), "network", options, BY_STEP),
+                       kept_dataset(held), NULL, &wanted, &fault));
     const double *scores;
     assert_int_equal(mlc_study_values(study, "scores", &scores), 3);
     near(scores[0], wanted, 1e-12);
     const mlc_array output = cube(data.x, MLC_F64, ROWS, 1);
-    fails(mlc_study_predict(study, data.padded, &output, &fault), MLC_ERROR_STATE, "one prediction a row");
+    fails(mlc_study_predict(study, data.padded, &output, &fault), MLC_ERROR_STATE,
+          "one prediction a row");
     mlc_study_free(study);
 }
 
@@ -351,17 +380,21 @@ TEST(errors_name_the_place_and_the_remedy) {
           "needs y to begin [rows, 7]; for one answer a row, put global_max_pool");
     const mlc_dataset *tagged = dataset_of(x, mlc_matrix_i32(labels, ROWS, STEPS));
     fails(fit("", "global_max_pool; dense", tagged), MLC_ERROR_OPTION, "use output=all");
-    fails(fit("loss=cross_entropy", "global_max_pool; dense", tagged), MLC_ERROR_DATA, "use output=all");
-    fails(fit("loss=mse", "global_max_pool; dense units=1", tagged), MLC_ERROR_ARGUMENT, "use output=all");
+    fails(fit("loss=cross_entropy", "global_max_pool; dense", tagged), MLC_ERROR_DATA,
+          "use output=all");
+    fails(fit("loss=mse", "global_max_pool; dense units=1", tagged), MLC_ERROR_ARGUMENT,
+          "use output=all");
     fails(fit("", BY_STEP " units=2", data.padded), MLC_ERROR_ARGUMENT, "1 values at each step");
 
     mlc_model *model = fitted_to(data.padded, "network", "epochs=1", BY_STEP);
     double number;
     fails(mlc_model_calibrate(model, data.padded, &fault), MLC_ERROR_STATE, "one prediction a row");
-    fails(mlc_model_bias_variance(model, data.padded, data.padded, NULL, &number, &number, &number, &fault),
+    fails(mlc_model_bias_variance(model, data.padded, data.padded, NULL, &number, &number, &number,
+                                  &fault),
           MLC_ERROR_STATE, "one prediction a row");
     const mlc_array flat = mlc_vector_f64(data.x, ROWS);
-    fails(mlc_model_predict(model, data.padded, &flat, &fault), MLC_ERROR_ARGUMENT, "expected [24, 7]");
+    fails(mlc_model_predict(model, data.padded, &flat, &fault), MLC_ERROR_ARGUMENT,
+          "expected [24, 7]");
 
     data.lengths[0] = 0;
     fails(fit("loss=cross_entropy", BY_STEP, data.padded), MLC_ERROR_DATA, "row 0 has length 0");
@@ -374,19 +407,19 @@ TEST(errors_name_the_place_and_the_remedy) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-TIDY(a_step_of_descent_is_that_of_the_unrolled_rows),
-TIDY(balanced_classes_weigh_the_same_in_the_loss),
-TIDY(many_labels_are_measured_as_one_hot_rows_are),
-TIDY(a_fit_descends_the_central_differences_of_its_loss),
-TIDY(padding_changes_no_bit),
-TIDY(predictions_and_metrics_are_those_of_the_real_steps),
-TIDY(a_rows_loss_is_the_mean_over_its_steps),
-TIDY(targets_are_scaled_by_output_and_survive_files_and_predictors),
-TIDY(an_autoencoder_learns_its_real_steps),
-TIDY(integers_are_labels_of_pixels_too),
-TIDY(a_layer_that_shortens_rows_shortens_their_targets),
-TIDY(cross_validation_scores_the_steps_of_whole_rows),
-TIDY(errors_name_the_place_and_the_remedy),
+        TIDY(a_step_of_descent_is_that_of_the_unrolled_rows),
+        TIDY(balanced_classes_weigh_the_same_in_the_loss),
+        TIDY(many_labels_are_measured_as_one_hot_rows_are),
+        TIDY(a_fit_descends_the_central_differences_of_its_loss),
+        TIDY(padding_changes_no_bit),
+        TIDY(predictions_and_metrics_are_those_of_the_real_steps),
+        TIDY(a_rows_loss_is_the_mean_over_its_steps),
+        TIDY(targets_are_scaled_by_output_and_survive_files_and_predictors),
+        TIDY(an_autoencoder_learns_its_real_steps),
+        TIDY(integers_are_labels_of_pixels_too),
+        TIDY(a_layer_that_shortens_rows_shortens_their_targets),
+        TIDY(cross_validation_scores_the_steps_of_whole_rows),
+        TIDY(errors_name_the_place_and_the_remedy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

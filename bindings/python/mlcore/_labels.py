@@ -59,7 +59,10 @@ def _from_text(array: Array, name: str) -> Labels:
         raise Error(f"{name} holds {item!r} at row {row}, among labels that are text", Status.DATA)
     place = {label: i for i, label in enumerate(sorted(set(items)))}
     codes = np.fromiter(map(place.__getitem__, items), np.int32, len(items))
-    return Labels(codes if len(codes) == len(array) else codes.reshape(array.shape), tuple(map(str.__str__, place)))
+    return Labels(
+        codes if len(codes) == len(array) else codes.reshape(array.shape),
+        tuple(map(str.__str__, place)),
+    )
 
 
 def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:

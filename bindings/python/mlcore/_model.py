@@ -244,7 +244,9 @@ class Model(Inspectable):
             predictor = self._predictor = self._predictor or Predictor(self)
         return predictor._run(verb, x)
 
-    def _fill(self, verb: str, x: Any, room: Callable[[tuple[int, ...]], Array], *more: float) -> Array:
+    def _fill(
+        self, verb: str, x: Any, room: Callable[[tuple[int, ...]], Array], *more: float
+    ) -> Array:
         """Has a verb write something for each row; if there are `more` arguments, two things."""
         naming = self._naming()
         rows = as_dataset(x, columns=naming.columns)
