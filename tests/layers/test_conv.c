@@ -200,6 +200,66 @@ TEST(outputs_and_gradients_match_a_plain_loop) {
     }
 }
 
+/* The own loop runs every layer by itself, while a fit and a prediction merge the two. The first
+ * convolution passes on the second's gradient, and the zeros in x make ties. */
+TEST(merging_with_a_pool_changes_neither_outputs_nor_gradients) {
+    static const char *const activations[] = {"relu", "identity", "tanh", "leaky_relu"};
+    for (int trial = 0; trial < 90; trial++) {
+        const int tall = (int)between(1, 3), wide = (int)between(1, 3);
+        const problem p = random_problem(trial, 3);
+        const bool is_double = between(0, 2);
+        char steps[400], pool[16], options[120];
+        (void)sprintf(pool, p.is_image ? "%d,%d" : "%d", wide, tall);
+        (void)sprintf(steps, "conv%dd filters=%d size=1; %s activation=%s; max_pool size=%s; "
+                      "flatten; dense units=1", 1 + p.is_image, p.channels, p.step,
+                      activations[between(0, 3)], pool);
+        (void)sprintf(options, "precision=float%d threads=%zu loss=mse optimizer=sgd learning_rate=0.5 batch_size=all",
+                      is_double ? 64 : 32, between(1, 3));
+        double *values = normals(count_inputs(&p));
+        memset(values, 0, count_inputs(&p) / 3 * sizeof *values);
+        const mlc_array x = inputs_of(&p, values), lengths = mlc_vector_i32(p.lengths, p.rows);
+        const size_t rows = (size_t)p.rows;
+        mlc_model *apart = built_for(&x, options, steps);
+        set_tensor(apart, "it.bias", normals((size_t)p.filters));
+        mlc_model *merged = clone_of(apart);
+        double *targets = normals(rows), *y = forward(apart, &x, p.lengths, rows);
+        mlc_dataset *data = dataset_of(x, mlc_vector_f64(targets, p.rows));
+        if (p.lengths)
+            ok(mlc_dataset_set_lengths(data, &lengths, &fault));
+        const double tolerance = is_double ? 1e-12 : 1e-4;
+        all_near(predictions_of(merged, data, rows, 1), y, rows, tolerance);
+
+        for (size_t i = 0; i < rows; i++)
+            y[i] = 2 * (y[i] - targets[i]) / p.rows;
+        backward(apart, &x, y, rows);
+        ok(mlc_model_step(apart, &fault));
+        ok(mlc_model_partial_fit(merged, data, &fault));
+        size_t count;
+        const double *wanted = tensors_of(apart, &count);
+        all_near(tensors_of(merged, &count), wanted, count, tolerance);
+        tidy(NULL);
+    }
+}
+
+/* Strips span rows, and one row does without the BLAS. */
+TEST(a_ragged_row_gives_what_it_would_give_alone) {
+    enum { ROWS = 90, STEPS = 12, CHANNELS = 40, FILTERS = 33 };
+    const char *steps = "conv1d filters=33 size=4 stride=2 padding=same";
+    double *values = normals((size_t)ROWS * STEPS * CHANNELS);
+    int32_t lengths[ROWS];
+    for (size_t i = 0; i < ROWS; i++)
+        lengths[i] = (int32_t)between(1, i < 80 ? 2 : STEPS);
+    const mlc_array x = mlc_array_of(values, MLC_F64, 3, (int64_t[]){ROWS, STEPS, CHANNELS});
+    const size_t width = (size_t)STEPS / 2 * FILTERS;
+    const double *y = forward(built_for(&x, "threads=1", steps), &x, lengths, ROWS * width);
+    for (size_t i = 0; i < ROWS; i++) {
+        const mlc_array row = mlc_array_of(values + i * STEPS * CHANNELS, MLC_F64, 3,
+                                           (int64_t[]){1, lengths[i], CHANNELS});
+        const size_t count = (size_t)(lengths[i] + 1) / 2 * FILTERS;
+        all_near(forward(built_for(&row, "", steps), &row, NULL, count), y + i * width, count, 1e-6);
+    }
+}
+
 TEST(same_padding_with_a_long_stride_starts_at_the_first_step) {
     const mlc_array x = mlc_matrix_f64((double[]){5, 6, 7}, 1, 3);
     mlc_model *model = built_for(&x, "", "conv1d filters=1 size=1 stride=3 padding=same");
@@ -272,6 +332,8 @@ TEST(windows_that_do_not_fit_are_named) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(outputs_and_gradients_match_a_plain_loop),
+        TIDY(merging_with_a_pool_changes_neither_outputs_nor_gradients),
+        TIDY(a_ragged_row_gives_what_it_would_give_alone),
         TIDY(same_padding_with_a_long_stride_starts_at_the_first_step),
         TIDY(pixels_that_a_stride_skips_get_no_gradient),
         TIDY(first_weights_count_every_tap),
