@@ -18,12 +18,31 @@
 #define mlc_strip_scatter MLC_VARIANT(mlc_strip_scatter)
 #define mlc_strip_pool MLC_VARIANT(mlc_strip_pool)
 #define mlc_strip_unpool MLC_VARIANT(mlc_strip_unpool)
+#define mlc_tiles_filter MLC_VARIANT(mlc_tiles_filter)
+#define mlc_tiles_gather MLC_VARIANT(mlc_tiles_gather)
+#define mlc_tiles_scatter MLC_VARIANT(mlc_tiles_scatter)
+#define mlc_tiles_finish MLC_VARIANT(mlc_tiles_finish)
+#define mlc_tiles_spread MLC_VARIANT(mlc_tiles_spread)
 #define mlc_survivors_room MLC_VARIANT(mlc_survivors_room)
 #define mlc_survivors_pay MLC_VARIANT(mlc_survivors_pay)
 #define mlc_survivors_backward MLC_VARIANT(mlc_survivors_backward)
 
 enum { WEIGHTS, BIAS };
-enum { MLC_LARGEST_CELL = 16, MLC_MOST_PIECES = 64 };
+enum { MLC_LARGEST_CELL = 16, MLC_MOST_PIECES = 64, MLC_TILE_POINTS = 6 };
+
+/* A strip has room for at least this many patches or tiles. */
+enum { MLC_SHORTEST_STRIP = 48 };
+
+typedef struct {
+    mlc_window window;
+    int64_t filters;
+    bool bias;
+    uint8_t tile; /* set by the plan: the outputs in a tile, or 1 if plain patches are used */
+} mlc_conv_settings;
+
+static inline size_t mlc_conv_tile(const mlc_layer *layer) {
+    return ((const mlc_conv_settings *)&layer->settings)->tile;
+}
 
 /* One layer in one pass. */
 typedef struct {
@@ -32,7 +51,8 @@ typedef struct {
     const mlc_node *input, *output;
     const mlc_tensor *weights;
     size_t channels;
-    size_t tall, wide; /* a cell */
+    size_t tall, wide;          /* a cell */
+    size_t tile, points, depth; /* it takes `points` products, each with `depth` terms */
 } mlc_conv;
 
 /* ---- conv_products.c ---- */
@@ -57,7 +77,7 @@ typedef struct {
 } mlc_piece;
 
 /* Consecutive cells, which may span rows. Its positions go piece by piece, and are row-major within
- * a piece. */
+ * a piece. No cut falls inside a tile. */
 typedef struct {
     const mlc_conv *conv;
     mlc_range rows;  /* that are not finished */
@@ -73,7 +93,8 @@ typedef struct {
 /* Moves on to the next cells. False when none is left. */
 bool mlc_strip_next(mlc_strip *strip);
 
-/* Fills patches[positions][depth] from the input; adds such patches to the input's gradient. */
+/* Fills patches[positions][depth] from the input, and may write zeros to a vector past each; adds
+ * such patches to the input's gradient. */
 void mlc_strip_gather(const mlc_strip *strip, mlc_block patches);
 void mlc_strip_scatter(const mlc_strip *strip, mlc_block patches);
 
@@ -81,6 +102,26 @@ void mlc_strip_scatter(const mlc_strip *strip, mlc_block patches);
 void mlc_strip_pool(const mlc_strip *strip, mlc_block sums, const real *bias);
 /* Fills sums[positions][filters] with the output's gradient at the winners, and zeros. */
 void mlc_strip_unpool(const mlc_strip *strip, mlc_block sums);
+
+/* ---- conv_tiles.c ---- */
+
+/* A block for each point, with a row for each tile. */
+typedef struct {
+    mlc_block first;
+    size_t apart;
+} mlc_stack;
+
+/* Turns the weights into a matrix [depth][filters] for each point, in panels like theirs; or the
+ * gradients of those matrices into theirs. */
+void mlc_tiles_filter(const mlc_conv *conv, real *weights, real *by_point, bool is_back);
+
+/* As for patches. The first returns the number of tiles, and needs a spare vector in each row. */
+size_t mlc_tiles_gather(const mlc_strip *strip, mlc_stack patches);
+void mlc_tiles_scatter(const mlc_strip *strip, mlc_stack patches);
+
+/* Makes sums[positions][filters] of the products and any bias; takes their gradient back. */
+void mlc_tiles_finish(const mlc_strip *strip, mlc_block sums, mlc_stack products, const real *bias);
+void mlc_tiles_spread(const mlc_strip *strip, mlc_stack products, mlc_block sums);
 
 /* ---- conv_survivors.c ---- */
 

@@ -2,17 +2,18 @@
  *
  *     y = P W + b        dW = P^T dy        dP = dy W^T
  *
+ * With tiles, these are taken once for each point, between the transforms of conv_tiles.c.
  * Each share sums dW and db over its own rows, and the shares' sums are added last. */
 #include "base/pool.h"
 #include "layers/conv.h"
 #include "layers/runner.h"
 
-/* A strip's patches and sums take about STRIP_BYTES, within these numbers of positions. Kernels
- * that pack the weights need PACKED_POSITIONS to repay that. */
-enum { STRIP_BYTES = 65536, FEWEST_POSITIONS = 48, PACKED_POSITIONS = 192, MOST_POSITIONS = 384 };
+/* A strip's patches and sums take about STRIP_BYTES. Kernels that pack the weights need
+ * PACKED_STRIP rows to repay that. The others take their rows in groups that divide GROUP. */
+enum { STRIP_BYTES = 65536, PACKED_STRIP = 144, LONGEST_STRIP = 384, GROUP = 24 };
 
-/* A tile of the weights that stays in the first-level cache while a strip goes by. */
-enum { TILE_BYTES = 24576 };
+/* A slice of the weights that stays in the first-level cache while a strip goes by. */
+enum { SLICE_BYTES = 24576 };
 
 /* The sums that a product without the BLAS keeps in registers. */
 enum { KEPT_ROWS = 6, KEPT_VECTORS = 2 };
@@ -34,37 +35,24 @@ static mlc_block corner(mlc_block block, size_t row, size_t column) {
 
 /* ---- Room ---- */
 
-static size_t positions_in_strip(const mlc_tensor *weights) {
-    const size_t bytes = (mlc_row_stride(weights->rows) + weights->padded_columns) * sizeof(real);
-    const size_t fewest = mlc_blas_is_unpacked() ? FEWEST_POSITIONS : PACKED_POSITIONS;
-    return mlc_clamp(STRIP_BYTES / bytes / 24 * 24, fewest, MOST_POSITIONS);
-}
-
-/* dW, and then db. */
-static size_t gradient_size(const mlc_tensor *weights) {
-    return (weights->rows + 1) * weights->padded_columns;
-}
-
-void mlc_conv_plan_work(mlc_layer *layer, const mlc_layer *input) {
+static mlc_conv shape_of(const mlc_layer *layer, const mlc_layer *input) {
     const mlc_tensor *weights = &layer->tensors[WEIGHTS];
-    const size_t strip = positions_in_strip(weights) *
-                         (mlc_row_stride(weights->rows) + mlc_row_stride(weights->columns));
-    const size_t turned = weights->columns * mlc_round_up(weights->rows, MLC_PAD);
-    const size_t room = mlc_max(strip + turned, mlc_survivors_room(layer, input));
-    layer->work_bytes = strip * sizeof(real);
-    layer->backward_bytes = MLC_TILE_BYTES + (gradient_size(weights) + room) * sizeof(real);
-    layer->memo_size = MLC_MAX_THREADS * sizeof(real *) / sizeof(real); /* each share's sums */
+    const size_t tile = mlc_conv_tile(layer);
+    return (mlc_conv){.layer = layer,
+                      .weights = weights,
+                      .channels = input->shape.size,
+                      .tall = 1,
+                      .wide = 1,
+                      .tile = tile,
+                      .points = tile > 1 ? MLC_TILE_POINTS : 1,
+                      .depth = weights->rows / (tile > 1 ? MLC_TILE_POINTS + 1 - tile : 1)};
 }
 
 static mlc_conv conv_of(const mlc_layer *layer, const mlc_pass *pass) {
-    mlc_conv conv = {.layer = layer,
-                     .pass = pass,
-                     .input = &pass->nodes[layer->inputs[0]],
-                     .output = mlc_node_of(layer, pass),
-                     .weights = &layer->tensors[WEIGHTS],
-                     .channels = pass->layers[layer->inputs[0]].shape.size,
-                     .tall = 1,
-                     .wide = 1};
+    mlc_conv conv = shape_of(layer, &pass->layers[layer->inputs[0]]);
+    conv.pass = pass;
+    conv.input = &pass->nodes[layer->inputs[0]];
+    conv.output = mlc_node_of(layer, pass);
     if (conv.output->is_merged) {
         const mlc_geometry pool = mlc_window_over(layer + 1, &layer->grid);
         conv.tall = pool.down.size;
@@ -73,20 +61,86 @@ static mlc_conv conv_of(const mlc_layer *layer, const mlc_pass *pass) {
     return conv;
 }
 
-/* A strip, and its buffers. */
+/* The buffers of a strip. Each of the last three has a matrix for each point. */
 typedef struct {
-    mlc_strip strip;
-    mlc_block patches, sums;
-    real *rest; /* of the room */
+    size_t rows; /* patches or tiles */
+    mlc_stack patches, products;
+    mlc_block sums;
+    panels w, dw, turned;
+    size_t forward_size, size; /* in reals */
 } workspace;
 
-static void begin(workspace *work, const mlc_conv *conv, mlc_range rows, real *room) {
-    const size_t positions = positions_in_strip(conv->weights);
-    work->strip = (mlc_strip){conv, rows, positions, .line = conv->output->starts[rows.begin]};
-    work->patches = (mlc_block){room, mlc_row_stride(conv->weights->rows)};
-    work->sums =
-        (mlc_block){block_at(work->patches, positions, 0), mlc_row_stride(conv->weights->columns)};
-    work->rest = block_at(work->sums, positions, 0);
+/* Without `room` it only counts. */
+static real *take(workspace *work, real *room, size_t count) {
+    work->size += count;
+    return room ? room + work->size - count : NULL;
+}
+
+static mlc_stack take_stack(workspace *work, real *room, size_t points, size_t width) {
+    const size_t apart = mlc_round_up(width, MLC_PAD), stride = mlc_row_stride(points * apart);
+    return (mlc_stack){{take(work, room, work->rows * stride), stride}, apart};
+}
+
+static size_t size_of(panels matrix) {
+    return matrix.depth * matrix.columns;
+}
+
+static workspace lay_out(const mlc_conv *conv, real *room) {
+    const size_t filters = conv->weights->padded_columns, points = conv->points;
+    const size_t spill = conv->channels % LANES && (points > 1 || VECTOR_BITS < 512) ? LANES : 0;
+    const size_t fitting = STRIP_BYTES / sizeof(real) / points / (conv->depth + spill + filters);
+    const size_t fewest = mlc_blas_is_unpacked() ? MLC_SHORTEST_STRIP : PACKED_STRIP;
+    workspace work = {.rows = mlc_clamp(fitting / GROUP * GROUP, fewest, LONGEST_STRIP),
+                      .w = {NULL, conv->depth, filters},
+                      .dw = {NULL, conv->depth, filters},
+                      .turned = {NULL, conv->weights->columns, mlc_round_up(conv->depth, MLC_PAD)}};
+    work.patches = take_stack(&work, room, points, conv->depth + spill);
+    work.sums.stride = mlc_row_stride(filters);
+    work.sums.data = take(&work, room, work.rows * conv->tile * work.sums.stride);
+    if (points > 1) {
+        work.products = take_stack(&work, room, points, filters);
+        work.w.data = take(&work, room, points * size_of(work.w));
+    }
+    work.forward_size = work.size;
+    work.dw.data = take(&work, room, points > 1 ? points * size_of(work.dw) : 0);
+    work.turned.data = take(&work, room, points * size_of(work.turned));
+    return work;
+}
+
+/* dW, and then db. */
+static size_t gradient_size(const mlc_tensor *weights) {
+    return (weights->rows + 1) * weights->padded_columns;
+}
+
+void mlc_conv_plan_work(mlc_layer *layer, const mlc_layer *input) {
+    const mlc_conv conv = shape_of(layer, input);
+    const workspace work = lay_out(&conv, NULL);
+    const size_t room = mlc_max(work.size, mlc_survivors_room(layer, input));
+    layer->work_bytes = work.forward_size * sizeof(real);
+    layer->backward_bytes = MLC_TILE_BYTES + (gradient_size(conv.weights) + room) * sizeof(real);
+    layer->memo_size = MLC_MAX_THREADS * sizeof(real *) / sizeof(real); /* each share's sums */
+}
+
+/* Also finds the weights, and sets the strip before the first of the rows. */
+static workspace begin(mlc_strip *strip, const mlc_conv *conv, mlc_range rows, real *room) {
+    workspace work = lay_out(conv, room);
+    real *weights = (real *)conv->pass->values + conv->weights->offset;
+    if (conv->tile > 1)
+        mlc_tiles_filter(conv, weights, work.w.data, false);
+    else
+        work.w.data = weights;
+    *strip =
+        (mlc_strip){conv, rows, work.rows * conv->tile, .line = conv->output->starts[rows.begin]};
+    return work;
+}
+
+static panels matrix_for(panels first, size_t point) {
+    first.data += point * size_of(first);
+    return first;
+}
+
+static mlc_block block_for(mlc_stack stack, size_t point) {
+    return corner(stack.first, 0, point * stack.apart);
 }
 
 /* ---- Products ---- */
@@ -127,7 +181,7 @@ static void multiply(mlc_block c, mlc_block a, panels b, size_t rows,
                      void (*gemm)(const mlc_gemm_call *)) {
     for (size_t j = 0; j < b.columns; j += PANEL) {
         const mlc_block panel = panel_at(b, j);
-        const size_t step = mlc_even_step(b.depth, TILE_BYTES / sizeof(real) / panel.stride);
+        const size_t step = mlc_even_step(b.depth, SLICE_BYTES / sizeof(real) / panel.stride);
         for (size_t k = 0; k < b.depth; k += step)
             gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, panel.stride,
                                   mlc_min(step, b.depth - k), 1, corner(a, 0, k),
@@ -135,12 +189,12 @@ static void multiply(mlc_block c, mlc_block a, panels b, size_t rows,
     }
 }
 
-static panels like_weights(const mlc_conv *conv, real *data) {
-    return (panels){data, conv->weights->rows, conv->weights->padded_columns};
-}
-
-static panels weights_of(const mlc_conv *conv) {
-    return like_weights(conv, (real *)conv->pass->values + conv->weights->offset);
+/* Returns the rows of the products. */
+static size_t gather(const mlc_strip *strip, mlc_stack patches) {
+    if (strip->conv->tile > 1)
+        return mlc_tiles_gather(strip, patches);
+    mlc_strip_gather(strip, patches.first);
+    return strip->positions;
 }
 
 static void add_bias(mlc_block y, const real *bias, size_t lines, size_t filters) {
@@ -155,23 +209,24 @@ void mlc_conv_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_range ro
     const real *bias =
         layer->tensor_count > BIAS ? (real *)pass->values + layer->tensors[BIAS].offset : NULL;
     const bool pools = conv.output->is_merged;
-    workspace work;
-    for (begin(&work, &conv, rows, share.scratch); mlc_strip_next(&work.strip);) {
-        const mlc_block y = pools ? work.sums : corner(conv.output->value, work.strip.line, 0);
-        mlc_strip_gather(&work.strip, work.patches);
-        multiply(y, work.patches, weights_of(&conv), work.strip.positions,
-                 pass->rows == 1 ? multiply_alone : mlc_gemm);
+    mlc_strip strip;
+    const workspace work = begin(&strip, &conv, rows, share.scratch);
+    while (mlc_strip_next(&strip)) {
+        const mlc_block y = pools ? work.sums : corner(conv.output->value, strip.line, 0);
+        const size_t count = gather(&strip, work.patches);
+        for (size_t p = 0; p < conv.points; p++)
+            multiply(conv.tile > 1 ? block_for(work.products, p) : y, block_for(work.patches, p),
+                     matrix_for(work.w, p), count, pass->rows == 1 ? multiply_alone : mlc_gemm);
+        if (conv.tile > 1)
+            mlc_tiles_finish(&strip, y, work.products, pools ? NULL : bias);
+        else if (bias && !pools)
+            add_bias(y, bias, count, work.w.columns);
         if (pools)
-            mlc_strip_pool(&work.strip, y, bias);
-        else if (bias)
-            add_bias(y, bias, work.strip.positions, conv.weights->padded_columns);
+            mlc_strip_pool(&strip, y, bias);
     }
 }
 
-/* W^T, in panels of its own. */
-static panels turn(const mlc_conv *conv, real *room) {
-    const panels w = weights_of(conv);
-    const panels turned = {room, conv->weights->columns, mlc_round_up(w.depth, MLC_PAD)};
+static void transpose(panels turned, panels w) {
     for (size_t k = 0; k < w.depth; k += PANEL) {
         const mlc_block target = panel_at(turned, k);
         if (w.depth - k < target.stride)
@@ -181,37 +236,62 @@ static panels turn(const mlc_conv *conv, real *room) {
                                              mlc_min(PANEL, w.depth - k),
                                              mlc_min(PANEL, turned.depth - j));
     }
-    return turned;
 }
 
-static void backward_by_products(const mlc_conv *conv, mlc_range rows, panels dw, real *room) {
-    workspace work;
-    begin(&work, conv, rows, room);
-    const panels turned = conv->input->gradient.data ? turn(conv, work.rest) : (panels){0};
-    while (mlc_strip_next(&work.strip)) {
-        mlc_block dy = corner(conv->output->gradient, work.strip.line, 0);
-        if (conv->output->is_merged)
-            mlc_strip_unpool(&work.strip, dy = work.sums);
-        mlc_strip_gather(&work.strip, work.patches);
-        for (size_t j = 0; j < dw.columns; j += PANEL) {
-            const mlc_block panel = panel_at(dw, j);
-            mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AT_B, dw.depth, panel.stride,
-                                      work.strip.positions, 1, work.patches, corner(dy, 0, j),
-                                      panel, true});
-        }
-        if (turned.data) {
-            multiply(work.patches, dy, turned, work.strip.positions, mlc_gemm);
-            mlc_strip_scatter(&work.strip, work.patches);
-        }
+/* dw += patches^T dy */
+static void add_gradient(panels dw, mlc_block patches, mlc_block dy, size_t rows) {
+    for (size_t j = 0; j < dw.columns; j += PANEL) {
+        const mlc_block panel = panel_at(dw, j);
+        mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AT_B, dw.depth, panel.stride, rows, 1,
+                                  patches, corner(dy, 0, j), panel, true});
     }
+}
+
+/* The gradient of each point's patches takes their place. */
+static void backward_strip(const mlc_strip *strip, const workspace *work) {
+    const mlc_conv *conv = strip->conv;
+    const bool to_input = conv->input->gradient.data;
+    mlc_stack dy = {corner(conv->output->gradient, strip->line, 0), 0};
+    if (conv->output->is_merged)
+        mlc_strip_unpool(strip, dy.first = work->sums);
+    if (conv->tile > 1) {
+        mlc_tiles_spread(strip, work->products, dy.first);
+        dy = work->products;
+    }
+    const size_t count = gather(strip, work->patches);
+    for (size_t p = 0; p < conv->points; p++) {
+        const mlc_block patches = block_for(work->patches, p);
+        add_gradient(matrix_for(work->dw, p), patches, block_for(dy, p), count);
+        if (to_input)
+            multiply(patches, block_for(dy, p), matrix_for(work->turned, p), count, mlc_gemm);
+    }
+    if (to_input && conv->tile > 1)
+        mlc_tiles_scatter(strip, work->patches);
+    else if (to_input)
+        mlc_strip_scatter(strip, work->patches.first);
+}
+
+static void backward_by_products(const mlc_conv *conv, mlc_range rows, real *dw, real *room) {
+    mlc_strip strip;
+    workspace work = begin(&strip, conv, rows, room);
+    if (conv->tile > 1)
+        memset(work.dw.data, 0, conv->points * size_of(work.dw) * sizeof(real));
+    else
+        work.dw.data = dw;
+    for (size_t p = 0; conv->input->gradient.data && p < conv->points; p++)
+        transpose(matrix_for(work.turned, p), matrix_for(work.w, p));
+    while (mlc_strip_next(&strip))
+        backward_strip(&strip, &work);
+    if (conv->tile > 1)
+        mlc_tiles_filter(conv, dw, work.dw.data, true);
 }
 
 /* Short runs of lines are summed first, which keeps the rounding small. */
 static void sum_lines(real *sums, mlc_block dy, mlc_range lines, size_t filters) {
-    for (size_t first = lines.begin; first < lines.end; first += FEWEST_POSITIONS)
+    for (size_t first = lines.begin; first < lines.end; first += GROUP)
         for (size_t j = 0; j < filters; j += LANES) {
             vec sum = {0};
-            for (size_t i = first; i < mlc_min(first + FEWEST_POSITIONS, lines.end); i++)
+            for (size_t i = first; i < mlc_min(first + GROUP, lines.end); i++)
                 sum += vec_load(block_at(dy, i, j), LANES);
             vec_add_to(sums + j, LANES, sum);
         }
@@ -220,16 +300,16 @@ static void sum_lines(real *sums, mlc_block dy, mlc_range lines, size_t filters)
 void mlc_conv_backward(const mlc_layer *layer, const mlc_pass *pass, mlc_range rows,
                        mlc_share share) {
     const mlc_conv conv = conv_of(layer, pass);
-    const size_t size = gradient_size(conv.weights);
-    const panels dw = like_weights(&conv, (real *)((char *)share.scratch + MLC_TILE_BYTES));
-    ((real **)conv.output->memo)[share.index] = memset(dw.data, 0, size * sizeof(real));
+    const size_t size = gradient_size(conv.weights), filters = conv.weights->padded_columns;
+    real *sums = (real *)((char *)share.scratch + MLC_TILE_BYTES);
+    ((real **)conv.output->memo)[share.index] = memset(sums, 0, size * sizeof(real));
     if (layer->tensor_count > BIAS)
-        sum_lines(dw.data + size - dw.columns, conv.output->gradient,
-                  mlc_lines_of(conv.output, rows), dw.columns);
+        sum_lines(sums + size - filters, conv.output->gradient, mlc_lines_of(conv.output, rows),
+                  filters);
     if (mlc_survivors_pay(&conv))
-        mlc_survivors_backward(&conv, rows, dw.data, dw.data + size);
+        mlc_survivors_backward(&conv, rows, sums, sums + size);
     else
-        backward_by_products(&conv, rows, dw, dw.data + size);
+        backward_by_products(&conv, rows, sums, sums + size);
 }
 
 void mlc_conv_emit(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,

@@ -12,11 +12,14 @@ bool mlc_strip_next(mlc_strip *strip) {
         if (!strip->y && !strip->x)
             strip->geometry = mlc_window_in_row(conv->layer, conv->pass, row);
         const size_t width = strip->geometry.across.outputs / conv->wide;
-        const size_t count = mlc_min(room, width - strip->x);
+        const size_t grain = conv->tile > 1 ? conv->tile * strip->geometry.across.dilation : 1;
+        const size_t count = mlc_min(room / grain * grain, width - strip->x);
+        if (!count)
+            break;
         strip->pieces[strip->piece_count++] = (mlc_piece){conv->input->starts[row], strip->y,
                                                           strip->x, count, strip->geometry.across};
         strip->positions += count * cell;
-        room -= count;
+        room -= mlc_round_up(count, grain);
         if ((strip->x += count) < width)
             break;
         strip->x = 0;
@@ -44,8 +47,9 @@ VEC_INLINE void move_runs(mlc_block patches, mlc_block lines, size_t count, size
         if (scatters) /* the gradient's lines are padded */
             vec_add_to(block_at(lines, i, whole), LANES,
                        vec_load(block_at(patches, i, whole), tail));
-        else
-            vec_store(block_at(patches, i, whole), tail, vec_load(block_at(lines, i, whole), tail));
+        else /* only AVX-512 is quick to store part of a vector */
+            vec_store(block_at(patches, i, whole), VECTOR_BITS == 512 ? tail : LANES,
+                      vec_load(block_at(lines, i, whole), tail));
 }
 
 /* The patches of outputs (y, x) to (y, x + count - 1), which all have the same taps. */

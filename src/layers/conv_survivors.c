@@ -55,10 +55,12 @@ static size_t chunked_size(const layout *sizes) {
     return sizes->chunks * sizes->filters * CHUNK * LANES;
 }
 
-/* A survivor's vector costs about one and a half times what a product's does. */
+/* A survivor's vector costs about one and a half times what a product's does, and twice a tile's.
+ */
 static bool pays(const layout *sizes, const mlc_layer *layer, size_t cell) {
     const size_t sparsity = layer->activation->rectifies ? 2 * cell : cell;
-    return 3 * sizes->chunks * CHUNK * LANES < 2 * sparsity * layer->tensors[WEIGHTS].rows;
+    return (mlc_conv_tile(layer) > 1 ? 4 : 3) * sizes->chunks * CHUNK * LANES <
+           2 * sparsity * layer->tensors[WEIGHTS].rows;
 }
 
 size_t mlc_survivors_room(const mlc_layer *layer, const mlc_layer *input) {
@@ -222,6 +224,15 @@ VEC_INLINE void visit_survivors(const workspace *work, size_t chunk, bool to_inp
     }
 }
 
+/* Apart from their caller, they have registers for all their pointers. */
+__attribute__((noinline)) static void add_to_weights(const workspace *work, size_t chunk) {
+    visit_survivors(work, chunk, false);
+}
+
+__attribute__((noinline)) static void add_to_input(const workspace *work, size_t chunk) {
+    visit_survivors(work, chunk, true);
+}
+
 static void backward_row(const workspace *work, size_t row) {
     const mlc_conv *conv = work->conv;
     const mlc_geometry geometry = mlc_window_in_row(conv->layer, conv->pass, row);
@@ -235,9 +246,9 @@ static void backward_row(const workspace *work, size_t row) {
         list_survivors(work, lines.begin, (mlc_range){first, mlc_min(first + step, cells)},
                        geometry.across.outputs / conv->wide);
         for (size_t chunk = 0; chunk < work->sizes.chunks; chunk++)
-            visit_survivors(work, chunk, false);
+            add_to_weights(work, chunk);
         for (size_t chunk = 0; work->dx && chunk < work->sizes.chunks; chunk++)
-            visit_survivors(work, chunk, true);
+            add_to_input(work, chunk);
     }
     if (work->dx)
         exchange(work, &geometry, row, true);

@@ -58,6 +58,11 @@ bool mlc_window_is_unpadded(const mlc_layer *layer) {
     return padding.count ? !padding.first && !padding.second : padding.first == VALID;
 }
 
+bool mlc_window_is_causal(const mlc_layer *layer) {
+    const mlc_pair padding = ((const mlc_window *)&layer->settings)->padding;
+    return !padding.count && padding.first == CAUSAL;
+}
+
 static mlc_status plan_steps(mlc_layer *layer, const mlc_axis *axis, mlc_error *error) {
     static const char *const names[] = {"size", "stride", "dilation", "padding"};
     const mlc_window *window = (const mlc_window *)&layer->settings;

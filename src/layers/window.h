@@ -30,6 +30,7 @@ mlc_status mlc_window_plan(mlc_layer *layer, mlc_error *error);
 size_t mlc_window_length(const mlc_layer *layer, size_t steps);
 
 bool mlc_window_is_unpadded(const mlc_layer *layer);
+bool mlc_window_is_causal(const mlc_layer *layer);
 
 /* Over an input with that grid: an image, or the longest sequence. */
 mlc_geometry mlc_window_over(const mlc_layer *layer, const mlc_shape *grid);

@@ -39,7 +39,7 @@ typedef struct {
 
 /* It gives at least `outputs`. */
 static axis random_axis(int padding, size_t most, int outputs) {
-    axis a = {0, (int)between(1, 4), between(0, 1) ? 1 : (int)between(2, 3),
+    axis a = {0, (int)between(1, 6), between(0, 2) ? 1 : (int)between(2, 3),
               between(0, 2) ? 1 : (int)between(2, 3), padding < 0 ? padding : (int)between(0, 4)};
     a.inputs = (int)between(1, most);
     while (a.inputs + zeros_in_all(a) < span_of(a) || outputs_of(a) < outputs)
@@ -210,11 +210,14 @@ TEST(merging_with_a_pool_changes_neither_outputs_nor_gradients) {
         const bool is_double = between(0, 2);
         char steps[400], pool[16], options[120];
         (void)sprintf(pool, p.is_image ? "%d,%d" : "%d", wide, tall);
-        (void)sprintf(steps, "conv%dd filters=%d size=1; %s activation=%s; max_pool size=%s; "
-                      "flatten; dense units=1", 1 + p.is_image, p.channels, p.step,
-                      activations[between(0, 3)], pool);
-        (void)sprintf(options, "precision=float%d threads=%zu loss=mse optimizer=sgd learning_rate=0.5 batch_size=all",
-                      is_double ? 64 : 32, between(1, 3));
+        (void)sprintf(steps,
+                      "conv%dd filters=%d size=1; %s activation=%s; max_pool size=%s; "
+                      "flatten; dense units=1",
+                      1 + p.is_image, p.channels, p.step, activations[between(0, 3)], pool);
+        (void)sprintf(
+            options,
+            "precision=float%d threads=%zu loss=mse optimizer=sgd learning_rate=0.5 batch_size=all",
+            is_double ? 64 : 32, between(1, 3));
         double *values = normals(count_inputs(&p));
         memset(values, 0, count_inputs(&p) / 3 * sizeof *values);
         const mlc_array x = inputs_of(&p, values), lengths = mlc_vector_i32(p.lengths, p.rows);
@@ -256,7 +259,8 @@ TEST(a_ragged_row_gives_what_it_would_give_alone) {
         const mlc_array row = mlc_array_of(values + i * STEPS * CHANNELS, MLC_F64, 3,
                                            (int64_t[]){1, lengths[i], CHANNELS});
         const size_t count = (size_t)(lengths[i] + 1) / 2 * FILTERS;
-        all_near(forward(built_for(&row, "", steps), &row, NULL, count), y + i * width, count, 1e-6);
+        all_near(forward(built_for(&row, "", steps), &row, NULL, count), y + i * width, count,
+                 1e-6);
     }
 }
 
