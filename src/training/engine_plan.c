@@ -15,6 +15,10 @@ enum {
  * this many times the memory, to have this many rows. */
 enum { RECURRENT_ROWS = 6 };
 
+/* Otherwise an image or a sequence is itself many rows of a product, and a block need only outweigh
+ * the parameters, which it reads and writes, by this factor. */
+enum { GRID_TO_PARAMETERS = 16, FEWEST_GRIDS = 4 };
+
 /* Up to this many parameters, summing the lanes' gradients costs less than sharing each layer, if
  * a lane gets FEWEST_LANE_ROWS. All their gradients together stay within MOST_GRADIENT_BYTES. */
 enum { SMALL_NETWORK = 65536, FEWEST_LANE_ROWS = 16, MOST_GRADIENT_BYTES = 64 << 20 };
@@ -67,6 +71,9 @@ static size_t block_rows(const mlc_graph *graph, mlc_duty duty, bool sparse, siz
             fewest = RECURRENT_ROWS;
     }
     bytes = mlc_max(bytes, 1);
+    if (graph->grid.rank && fewest == 1)
+        efficient = mlc_min(
+            efficient, mlc_max(GRID_TO_PARAMETERS * mlc_graph_bytes(graph) / bytes, FEWEST_GRIDS));
     return mlc_clamp(MOST_BLOCK_BYTES / bytes,
                      mlc_clamp(fewest * MOST_BLOCK_BYTES / bytes, 1, fewest),
                      mlc_clamp(BLOCK_BYTES / bytes, efficient, MOST_ROWS));
