@@ -5,7 +5,11 @@
 /* The most weights in one filter. */
 enum { DEEPEST = 1 << 22 };
 
-typedef mlc_conv_settings settings;
+typedef struct {
+    mlc_window window;
+    int64_t filters;
+    bool bias;
+} settings;
 
 _Static_assert(sizeof(settings) <= sizeof(mlc_settings), "the settings must fit");
 
@@ -37,23 +41,9 @@ static const mlc_option image_options[] = {
     {0},
 };
 
-/* Tiles are repaid by products that are deep enough, and by an image's width that mostly fills
- * them. Their rounding depends on all of a tile's inputs, which a causal layer must not show. */
-static size_t tile_for(const mlc_layer *layer, const mlc_geometry *geometry, size_t channels) {
-    const mlc_axis *across = &geometry->across;
-    if (across->size < 3 || across->size > 5 || across->stride > 1 ||
-        across->dilation > MLC_SHORTEST_STRIP || channels < MLC_PAD / 2 ||
-        geometry->down.size * channels < MLC_PAD || mlc_window_is_causal(layer))
-        return 1;
-    const size_t tile = MLC_TILE_POINTS + 1 - across->size;
-    const size_t tiles = mlc_round_up(across->outputs, tile * across->dilation) / tile;
-    const bool saves = 4 * MLC_TILE_POINTS * tiles <= 3 * across->size * across->outputs;
-    return saves || layer->grid.rank == MLC_SEQUENCES ? tile : 1;
-}
-
 static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets,
                        mlc_error *error) {
-    settings *self = (settings *)&layer->settings;
+    const settings *self = (const settings *)&layer->settings;
     const mlc_layer *input = &layers[layer->inputs[0]];
     if (self->filters == MLC_WORD && !targets)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
@@ -83,22 +73,19 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
     layer->tensors[BIAS] = mlc_tensor_vector("bias", MLC_OFFSETS, filters, 0);
     layer->tensor_count = self->bias ? 2 : 1;
     layer->cost = mlc_product(layer->grid.size, depth * layer->tensors[WEIGHTS].padded_columns);
-    self->tile = (uint8_t)tile_for(layer, &geometry, input->shape.size);
     mlc_conv_plan_work(layer, input);
     return MLC_OK;
 }
 
 /* A pool whose windows lie side by side. Every activation that works value by value is monotone,
- * and so can wait until after the pool. */
+ * and so can wait until after the pool. A strip must hold a cell's share of interleaved tiles. */
 static bool merges(const mlc_layer *layer, const mlc_layer *next) {
     if (strcmp(next->type->component.name, "max_pool") != 0 || layer->activation->needs_whole_rows)
         return false;
     const mlc_geometry pool = mlc_window_over(next, &layer->grid);
     const size_t cell = pool.down.size * pool.across.size;
     const size_t interleaved =
-        mlc_conv_tile(layer) > 1
-            ? (size_t)((const settings *)&layer->settings)->window.dilation.second
-            : 1;
+        mlc_tile_outputs(layer) > 1 ? mlc_window_over(layer, &layer->grid).across.dilation : 1;
     return mlc_window_is_unpadded(next) && pool.down.stride == pool.down.size &&
            pool.across.stride == pool.across.size && cell <= MLC_LARGEST_CELL &&
            cell * interleaved <= MLC_SHORTEST_STRIP;

@@ -18,6 +18,7 @@
 #define mlc_strip_scatter MLC_VARIANT(mlc_strip_scatter)
 #define mlc_strip_pool MLC_VARIANT(mlc_strip_pool)
 #define mlc_strip_unpool MLC_VARIANT(mlc_strip_unpool)
+#define mlc_tile_outputs MLC_VARIANT(mlc_tile_outputs)
 #define mlc_tiles_filter MLC_VARIANT(mlc_tiles_filter)
 #define mlc_tiles_gather MLC_VARIANT(mlc_tiles_gather)
 #define mlc_tiles_scatter MLC_VARIANT(mlc_tiles_scatter)
@@ -32,17 +33,6 @@ enum { MLC_LARGEST_CELL = 16, MLC_MOST_PIECES = 64, MLC_TILE_POINTS = 6 };
 
 /* A strip has room for at least this many patches or tiles. */
 enum { MLC_SHORTEST_STRIP = 48 };
-
-typedef struct {
-    mlc_window window;
-    int64_t filters;
-    bool bias;
-    uint8_t tile; /* set by the plan: the outputs in a tile, or 1 if plain patches are used */
-} mlc_conv_settings;
-
-static inline size_t mlc_conv_tile(const mlc_layer *layer) {
-    return ((const mlc_conv_settings *)&layer->settings)->tile;
-}
 
 /* One layer in one pass. */
 typedef struct {
@@ -93,8 +83,7 @@ typedef struct {
 /* Moves on to the next cells. False when none is left. */
 bool mlc_strip_next(mlc_strip *strip);
 
-/* Fills patches[positions][depth] from the input, and may write zeros to a vector past each; adds
- * such patches to the input's gradient. */
+/* Fills patches[positions][depth] from the input; adds such patches to the input's gradient. */
 void mlc_strip_gather(const mlc_strip *strip, mlc_block patches);
 void mlc_strip_scatter(const mlc_strip *strip, mlc_block patches);
 
@@ -110,6 +99,9 @@ typedef struct {
     mlc_block first;
     size_t apart;
 } mlc_stack;
+
+/* The outputs in a planned layer's tile; 1 if it takes plain patches. */
+size_t mlc_tile_outputs(const mlc_layer *layer);
 
 /* Turns the weights into a matrix [depth][filters] for each point, in panels like theirs; or the
  * gradients of those matrices into theirs. */

@@ -29,15 +29,11 @@ static mlc_block panel_at(panels matrix, size_t column) {
                        mlc_min(PANEL, matrix.columns - column)};
 }
 
-static mlc_block corner(mlc_block block, size_t row, size_t column) {
-    return (mlc_block){block_at(block, row, column), block.stride};
-}
-
 /* ---- Room ---- */
 
 static mlc_conv shape_of(const mlc_layer *layer, const mlc_layer *input) {
     const mlc_tensor *weights = &layer->tensors[WEIGHTS];
-    const size_t tile = mlc_conv_tile(layer);
+    const size_t tile = mlc_tile_outputs(layer);
     return (mlc_conv){.layer = layer,
                       .weights = weights,
                       .channels = input->shape.size,
@@ -87,7 +83,7 @@ static size_t size_of(panels matrix) {
 
 static workspace lay_out(const mlc_conv *conv, real *room) {
     const size_t filters = conv->weights->padded_columns, points = conv->points;
-    const size_t spill = conv->channels % LANES && (points > 1 || VECTOR_BITS < 512) ? LANES : 0;
+    const size_t spill = points > 1 && conv->channels % LANES ? LANES : 0;
     const size_t fitting = STRIP_BYTES / sizeof(real) / points / (conv->depth + spill + filters);
     const size_t fewest = mlc_blas_is_unpacked() ? MLC_SHORTEST_STRIP : PACKED_STRIP;
     workspace work = {.rows = mlc_clamp(fitting / GROUP * GROUP, fewest, LONGEST_STRIP),
@@ -140,7 +136,7 @@ static panels matrix_for(panels first, size_t point) {
 }
 
 static mlc_block block_for(mlc_stack stack, size_t point) {
-    return corner(stack.first, 0, point * stack.apart);
+    return block_corner(stack.first, 0, point * stack.apart);
 }
 
 /* ---- Products ---- */
@@ -184,8 +180,8 @@ static void multiply(mlc_block c, mlc_block a, panels b, size_t rows,
         const size_t step = mlc_even_step(b.depth, SLICE_BYTES / sizeof(real) / panel.stride);
         for (size_t k = 0; k < b.depth; k += step)
             gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AB, rows, panel.stride,
-                                  mlc_min(step, b.depth - k), 1, corner(a, 0, k),
-                                  corner(panel, k, 0), corner(c, 0, j), k > 0});
+                                  mlc_min(step, b.depth - k), 1, block_corner(a, 0, k),
+                                  block_corner(panel, k, 0), block_corner(c, 0, j), k > 0});
     }
 }
 
@@ -212,7 +208,7 @@ void mlc_conv_forward(const mlc_layer *layer, const mlc_pass *pass, mlc_range ro
     mlc_strip strip;
     const workspace work = begin(&strip, &conv, rows, share.scratch);
     while (mlc_strip_next(&strip)) {
-        const mlc_block y = pools ? work.sums : corner(conv.output->value, strip.line, 0);
+        const mlc_block y = pools ? work.sums : block_corner(conv.output->value, strip.line, 0);
         const size_t count = gather(&strip, work.patches);
         for (size_t p = 0; p < conv.points; p++)
             multiply(conv.tile > 1 ? block_for(work.products, p) : y, block_for(work.patches, p),
@@ -232,9 +228,9 @@ static void transpose(panels turned, panels w) {
         if (w.depth - k < target.stride)
             memset(target.data, 0, turned.depth * target.stride * sizeof(real));
         for (size_t j = 0; j < turned.depth; j += PANEL)
-            MLC_VARIANT(mlc_loops).transpose(corner(target, j, 0), corner(panel_at(w, j), k, 0),
-                                             mlc_min(PANEL, w.depth - k),
-                                             mlc_min(PANEL, turned.depth - j));
+            MLC_VARIANT(mlc_loops).transpose(
+                block_corner(target, j, 0), block_corner(panel_at(w, j), k, 0),
+                mlc_min(PANEL, w.depth - k), mlc_min(PANEL, turned.depth - j));
     }
 }
 
@@ -243,7 +239,7 @@ static void add_gradient(panels dw, mlc_block patches, mlc_block dy, size_t rows
     for (size_t j = 0; j < dw.columns; j += PANEL) {
         const mlc_block panel = panel_at(dw, j);
         mlc_gemm(&(mlc_gemm_call){REAL_PRECISION, MLC_AT_B, dw.depth, panel.stride, rows, 1,
-                                  patches, corner(dy, 0, j), panel, true});
+                                  patches, block_corner(dy, 0, j), panel, true});
     }
 }
 
@@ -251,7 +247,7 @@ static void add_gradient(panels dw, mlc_block patches, mlc_block dy, size_t rows
 static void backward_strip(const mlc_strip *strip, const workspace *work) {
     const mlc_conv *conv = strip->conv;
     const bool to_input = conv->input->gradient.data;
-    mlc_stack dy = {corner(conv->output->gradient, strip->line, 0), 0};
+    mlc_stack dy = {block_corner(conv->output->gradient, strip->line, 0), 0};
     if (conv->output->is_merged)
         mlc_strip_unpool(strip, dy.first = work->sums);
     if (conv->tile > 1) {

@@ -33,23 +33,37 @@ bool mlc_strip_next(mlc_strip *strip) {
 
 /* ---- Patches ---- */
 
-/* Copies `count` runs of `length` from the lines to the patches, or adds them the other way. */
-VEC_INLINE void move_runs(mlc_block patches, mlc_block lines, size_t count, size_t length,
-                          bool scatters) {
-    const size_t whole = length / LANES * LANES, tail = length % LANES;
-    for (size_t j = 0; j < whole; j += LANES)
+/* Copies `count` runs as two parts of `size` reals, which overlap unless `length` is twice that. */
+VEC_INLINE void copy_ends(mlc_block target, mlc_block source, size_t count, size_t length,
+                          size_t size) {
+    for (size_t i = 0; i < count; i++) {
+        memcpy(block_at(target, i, 0), block_at(source, i, 0), size * sizeof(real));
+        memcpy(block_at(target, i, length - size), block_at(source, i, length - size),
+               size * sizeof(real));
+    }
+}
+
+/* Stores of part of a vector are slow, and a first layer's runs are all that short. */
+VEC_INLINE void copy_runs(mlc_block target, mlc_block source, size_t count, size_t length) {
+    if (length >= LANES)
+        for (size_t next = 0; next < length; next += LANES)
+            for (size_t i = 0, j = mlc_min(next, length - LANES); i < count; i++)
+                vec_store(block_at(target, i, j), LANES, vec_load(block_at(source, i, j), LANES));
+    else if (length >= 8)
+        copy_ends(target, source, count, length, 8);
+    else if (length >= 4)
+        copy_ends(target, source, count, length, 4);
+    else if (length >= 2)
+        copy_ends(target, source, count, length, 2);
+    else
+        copy_ends(target, source, count, 1, 1);
+}
+
+/* The target is a gradient, whose lines are padded. */
+VEC_INLINE void add_runs(mlc_block target, mlc_block source, size_t count, size_t length) {
+    for (size_t j = 0; j < length; j += LANES)
         for (size_t i = 0; i < count; i++)
-            if (scatters)
-                vec_add_to(block_at(lines, i, j), LANES, vec_load(block_at(patches, i, j), LANES));
-            else
-                vec_store(block_at(patches, i, j), LANES, vec_load(block_at(lines, i, j), LANES));
-    for (size_t i = 0; tail && i < count; i++)
-        if (scatters) /* the gradient's lines are padded */
-            vec_add_to(block_at(lines, i, whole), LANES,
-                       vec_load(block_at(patches, i, whole), tail));
-        else /* only AVX-512 is quick to store part of a vector */
-            vec_store(block_at(patches, i, whole), VECTOR_BITS == 512 ? tail : LANES,
-                      vec_load(block_at(lines, i, whole), tail));
+            vec_add_to(block_at(target, i, j), LANES, vec_load(block_at(source, i, j), length - j));
 }
 
 /* The patches of outputs (y, x) to (y, x + count - 1), which all have the same taps. */
@@ -67,10 +81,12 @@ VEC_INLINE void move_patches(const mlc_strip *strip, const mlc_piece *piece, mlc
         for (size_t j = wide.begin; j < wide.end; j += adjacent) {
             const size_t line = piece->line + mlc_axis_input(down, y, i) * across->inputs +
                                 mlc_axis_input(across, x, j);
-            move_runs((mlc_block){block_at(patches, 0, (i * across->size + j) * channels),
-                                  patches.stride},
-                      (mlc_block){block_at(lines, line, 0), across->stride * lines.stride}, count,
-                      adjacent * channels, scatters);
+            const mlc_block runs = block_corner(patches, 0, (i * across->size + j) * channels);
+            const mlc_block inputs = {block_at(lines, line, 0), across->stride * lines.stride};
+            if (scatters)
+                add_runs(inputs, runs, count, adjacent * channels);
+            else
+                copy_runs(runs, inputs, count, adjacent * channels);
         }
 }
 
@@ -118,17 +134,18 @@ typedef struct {
     size_t size;
 } cell;
 
-/* The first of the largest wins, unless there is a NaN. */
+/* The first of the largest wins. A sum that is not finite makes the result NaN. */
 VEC_INLINE vec largest_in(cell self, real *winners) {
-    vec best = vec_load(self.sums, LANES), winner = {0};
+    vec best = vec_load(self.sums, LANES), winner = {0}, spoilt = 0 * best;
     for (size_t t = 1; t < self.size; t++) {
         const vec sum = vec_load(self.sums + self.offsets[t], LANES);
         winner = vec_select(sum > best, (vec)((vec_mask){0} + (real_bits)t), winner);
-        best = vec_max(sum, best) + (sum - sum); /* NOLINT(misc-redundant-expression) */
+        best = vec_max(sum, best);
+        spoilt = vec_fma(sum, vec_all(0), spoilt);
     }
     if (winners)
         vec_store(winners, LANES, winner);
-    return best;
+    return best + spoilt;
 }
 
 VEC_INLINE void give_to_winners(cell self, vec gradient, const real *winners) {
@@ -176,5 +193,9 @@ void mlc_strip_pool(const mlc_strip *strip, mlc_block sums, const real *bias) {
 }
 
 void mlc_strip_unpool(const mlc_strip *strip, mlc_block sums) {
-    visit_cells(strip, sums, NULL, strip->conv->tall * strip->conv->wide, true);
+    const size_t size = strip->conv->tall * strip->conv->wide;
+    if (size == 4)
+        visit_cells(strip, sums, NULL, 4, true);
+    else
+        visit_cells(strip, sums, NULL, size, true);
 }

@@ -59,7 +59,7 @@ static size_t chunked_size(const layout *sizes) {
  */
 static bool pays(const layout *sizes, const mlc_layer *layer, size_t cell) {
     const size_t sparsity = layer->activation->rectifies ? 2 * cell : cell;
-    return (mlc_conv_tile(layer) > 1 ? 4 : 3) * sizes->chunks * CHUNK * LANES <
+    return (mlc_tile_outputs(layer) > 1 ? 4 : 3) * sizes->chunks * CHUNK * LANES <
            2 * sparsity * layer->tensors[WEIGHTS].rows;
 }
 

@@ -36,6 +36,20 @@ static const real roots[POINTS][POINTS] = {
     {0, (B * AA), -AA, -B, 1, 0},        {0, (AA * BB), 0, -(AA + BB), 0, 1},
 };
 
+/* Tiles are repaid by products that are deep enough, and by an image's width that mostly fills
+ * them. Their rounding depends on all of a tile's inputs, which a causal layer must not show. */
+size_t mlc_tile_outputs(const mlc_layer *layer) {
+    const mlc_geometry window = mlc_window_over(layer, &layer->grid);
+    const size_t taps = window.across.size, dilation = window.across.dilation;
+    const size_t depth = layer->tensors[WEIGHTS].rows / taps;
+    if (taps < 3 || taps > FINITE || window.across.stride > 1 || dilation > MLC_SHORTEST_STRIP ||
+        depth < mlc_max(MLC_PAD, window.down.size * MLC_PAD / 2) || mlc_window_is_causal(layer))
+        return 1;
+    const size_t outputs = POINTS + 1 - taps, width = layer->grid.extent[layer->grid.rank - 1];
+    const size_t products = POINTS * mlc_round_up(width, outputs * dilation) / outputs;
+    return layer->grid.rank == MLC_SEQUENCES || 4 * products <= 3 * taps * width ? outputs : 1;
+}
+
 /* Element i of B v, or of B^T v. */
 VEC_INLINE vec mix(const vec v[POINTS], size_t i, bool is_transposed) {
     vec sum = -(vec){0}; /* which the compiler may drop from a sum */

@@ -264,6 +264,50 @@ TEST(a_ragged_row_gives_what_it_would_give_alone) {
     }
 }
 
+TEST(a_causal_output_does_not_depend_on_later_steps) {
+    enum { STEPS = 9, CHANNELS = 16 };
+    double *values = normals((size_t)STEPS * CHANNELS);
+    const mlc_array x = mlc_array_of(values, MLC_F64, 3, (int64_t[]){1, STEPS, CHANNELS});
+    mlc_model *model = built_for(&x, "", "conv1d filters=1 padding=causal");
+    const double *before = forward(model, &x, NULL, STEPS);
+    for (size_t step = STEPS - 1; step > 0; step--) {
+        values[step * CHANNELS] = 1e30;
+        all_near(forward(model, &x, NULL, STEPS), before, step, 0);
+    }
+}
+
+/* With batch_norm the threads share each layer, and without it each has its own rows. */
+TEST(fits_repeat_their_bits_and_agree_across_threads) {
+    const char *const networks[] = {"conv2d filters=20 activation=relu; max_pool; conv2d filters=9 "
+                                    "padding=same; max_pool; dense",
+                                    "conv2d filters=20 bias=false; batch_norm activation=relu; "
+                                    "max_pool; conv2d filters=9; dense"};
+    uint8_t *pixels = zeros((size_t)24 * 18 * 19, 1);
+    for (size_t i = 0; i < (size_t)24 * 18 * 19; i++)
+        pixels[i] = (uint8_t)between(0, 3);
+    const mlc_array x = mlc_array_of(pixels, MLC_U8, 3, (int64_t[]){24, 18, 19});
+    const mlc_dataset *data = dataset_of(x, mlc_vector_f64(normals(24), 24));
+    for (size_t i = 0; i < COUNT(networks); i++) {
+        mlc_model *models[3];
+        for (size_t k = 0; k < 3; k++) {
+            char options[100];
+            (void)sprintf(options, "precision=float64 epochs=1 batch_size=13 threads=%d",
+                          k ? 3 : 1);
+            models[k] = fitted_to(data, "network", options, networks[i]);
+        }
+        assert_true(same_bits(models[1], models[2]));
+        all_near(predictions_of(models[1], data, 24, 1), predictions_of(models[0], data, 24, 1), 24,
+                 1e-8);
+
+        mlc_predictor *folded;
+        const mlc_array y = mlc_vector_f64(normals(24), 24);
+        ok(mlc_predictor_new(&folded, models[1], &fault));
+        ok(mlc_predictor_predict(folded, &x, &y, &fault));
+        mlc_predictor_free(folded);
+        all_near(y.data, predictions_of(models[1], data, 24, 1), 24, 1e-12);
+    }
+}
+
 TEST(same_padding_with_a_long_stride_starts_at_the_first_step) {
     const mlc_array x = mlc_matrix_f64((double[]){5, 6, 7}, 1, 3);
     mlc_model *model = built_for(&x, "", "conv1d filters=1 size=1 stride=3 padding=same");
@@ -338,6 +382,8 @@ int main(void) {
         TIDY(outputs_and_gradients_match_a_plain_loop),
         TIDY(merging_with_a_pool_changes_neither_outputs_nor_gradients),
         TIDY(a_ragged_row_gives_what_it_would_give_alone),
+        TIDY(a_causal_output_does_not_depend_on_later_steps),
+        TIDY(fits_repeat_their_bits_and_agree_across_threads),
         TIDY(same_padding_with_a_long_stride_starts_at_the_first_step),
         TIDY(pixels_that_a_stride_skips_get_no_gradient),
         TIDY(first_weights_count_every_tap),
