@@ -1,7 +1,7 @@
 /* Trains a convolutional network on Fashion-MNIST, and draws in the current folder its first
  * filters and the image that most excites each class.
  *
- *     cnn /usr/share/datasets/fashion-mnist ["epochs=2 ..."]
+ *     cnn /usr/share/datasets/fashion-mnist [EPOCHS [SEARCHES]]
  */
 #include "clothes.h"
 #include "report/picture.h"
@@ -12,10 +12,10 @@
 
 enum { SIDE = 28, CLASSES = 10, FILTERS = 32, KERNEL = 5 };
 
-static int describe(mlc_model **model, const char *changes, mlc_error *error) {
+static int describe(mlc_model **model, double epochs, mlc_error *error) {
     return mlc_model_new(model, "network",
                          "optimizer=adamw learning_rate=0.002 weight_decay=0.05 schedule=cosine "
-                         "batch_size=64 epochs=15 progress_every=20",
+                         "batch_size=64 progress_every=20",
                          error) ||
            mlc_model_add(*model, "standardize", "", error) ||
            mlc_model_add(*model, "conv2d", "filters=32 size=5 padding=same activation=relu",
@@ -27,7 +27,7 @@ static int describe(mlc_model **model, const char *changes, mlc_error *error) {
            mlc_model_add(*model, "dropout", "rate=0.3", error) ||
            mlc_model_add(*model, "dense", "units=128 activation=relu", error) ||
            mlc_model_add(*model, "dense", "units=10", error) ||
-           mlc_model_set(*model, changes, error);
+           mlc_model_set_number(*model, "epochs", epochs, error);
 }
 
 static int train(mlc_model *model, const clothes *training, const clothes *test, mlc_error *error) {
@@ -61,25 +61,42 @@ static int draw_filters(const mlc_model *model, mlc_error *error) {
            draw("filters.png", by_filter, 16, 8, error);
 }
 
-/* Left alone, every pixel goes to an extreme. The penalty keeps only those that matter. */
-static int draw_classes(const mlc_model *model, const clothes *examples, mlc_error *error) {
-    static const char *const options[] = {"iterations=100", "iterations=100 l1=0.15"};
-    static float images[2 * CLASSES][SIDE * SIDE];
-    for (int i = 0; i < 2 * CLASSES; i++) {
-        const mlc_array x = mlc_vector_f32(images[i], SIDE * SIDE);
-        if (mlc_model_maximize(model, NULL, i % CLASSES, examples->rows, options[i / CLASSES], &x,
-                               NULL, error))
+/* Adds to `sum` the images that so many searches find for a class. */
+static int imagine(float *sum, const mlc_model *model, int label, double l1, long searches,
+                   mlc_error *error) {
+    float image[SIDE * SIDE];
+    const mlc_array x = mlc_vector_f32(image, SIDE * SIDE);
+    for (long seed = 0; seed < searches; seed++) {
+        char options[100];
+        snprintf(options, sizeof options, "lower=0 upper=255 iterations=50 l1=%g seed=%ld", l1,
+                 seed);
+        if (mlc_model_maximize(model, NULL, label, NULL, options, &x, NULL, error))
             return 1;
+        for (int i = 0; i < SIDE * SIDE; i++)
+            sum[i] += image[i];
     }
+    return 0;
+}
+
+/* Without a penalty the best image looks like noise. With one, a few strokes remain, and those of
+ * many searches together outline the garment. */
+static int draw_classes(const mlc_model *model, long searches, mlc_error *error) {
+    static float images[3][CLASSES][SIDE * SIDE];
+    for (int label = 0; label < CLASSES; label++)
+        if (imagine(images[0][label], model, label, 0, 1, error) ||
+            imagine(images[1][label], model, label, 0.3, 1, error) ||
+            imagine(images[2][label], model, label, 0.3, searches, error))
+            return 1;
     return draw("classes.png",
-                mlc_array_of(images, MLC_F32, 3, (int64_t[]){2 * CLASSES, SIDE, SIDE}), CLASSES, 3,
+                mlc_array_of(images, MLC_F32, 3, (int64_t[]){3 * CLASSES, SIDE, SIDE}), CLASSES, 3,
                 error);
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2 && argc != 3) {
-        fputs("Usage: cnn FOLDER [OPTIONS], where FOLDER holds Fashion-MNIST's IDX files\n",
-              stderr);
+    const double epochs = argc > 2 ? strtod(argv[2], NULL) : 12;
+    const long searches = argc > 3 ? strtol(argv[3], NULL, 10) : 32;
+    if (argc < 2 || argc > 4 || searches < 1) {
+        fputs("Usage: cnn FOLDER [EPOCHS [SEARCHES]], with Fashion-MNIST in FOLDER\n", stderr);
         return EXIT_FAILURE;
     }
     clothes training = {0}, test = {0};
@@ -87,9 +104,8 @@ int main(int argc, char **argv) {
     mlc_error error;
     const int failed = read_clothes(&training, argv[1], "train", &error) ||
                        read_clothes(&test, argv[1], "t10k", &error) ||
-                       describe(&model, argc == 3 ? argv[2] : "", &error) ||
-                       train(model, &training, &test, &error) || draw_filters(model, &error) ||
-                       draw_classes(model, &training, &error);
+                       describe(&model, epochs, &error) || train(model, &training, &test, &error) ||
+                       draw_filters(model, &error) || draw_classes(model, searches, &error);
     if (failed)
         fprintf(stderr, "cnn: %s\n", error.message);
 

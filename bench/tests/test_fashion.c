@@ -56,7 +56,7 @@ static void the_example_names_a_missing_file(void **state) {
 
 static void the_convolutional_example_scores_and_draws(void **state) {
     (void)state;
-    const char *printed = run(0, "\"$EXAMPLES/cnn\" . epochs=1");
+    const char *printed = run(0, "\"$EXAMPLES/cnn\" . 1 1");
     assert_contains(printed, "Test accuracy: ");
     assert_contains(printed, "Drew classes.png");
     assert_contains(read_text("filters.png"), "PNG");

@@ -32,7 +32,7 @@ static const mlc_option table[] = {
              "Whether to seek the lowest score, which stands for the first of two classes."),
     MLC_CHOICE(settings, start, "random", "random given", "Where to start; given is what x holds."),
     MLC_INTEGER(settings, iterations, "200", "[1, 1e6]", "The number of steps."),
-    MLC_NUMBER(settings, learning_rate, "0.05", "(0, 1e6]",
+    MLC_NUMBER(settings, learning_rate, "0.3", "(0, 1e6]",
                "The first step, as a share of each column's range; later ones shrink to 0."),
     MLC_INTEGER(settings, seed, "0", "[0, inf)", "Of a random start."),
     {0},
