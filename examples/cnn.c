@@ -64,7 +64,7 @@ static int draw_filters(const mlc_model *model, mlc_error *error) {
 /* Adds to `sum` the images that so many searches find for a class. */
 static int imagine(float *sum, const mlc_model *model, int label, double l1, long searches,
                    mlc_error *error) {
-    float image[SIDE * SIDE];
+    float image[SIDE * SIDE] = {0};
     const mlc_array x = mlc_vector_f32(image, SIDE * SIDE);
     for (long seed = 0; seed < searches; seed++) {
         char options[100];

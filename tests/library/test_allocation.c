@@ -232,6 +232,41 @@ TEST(a_fit_without_memory_leaves_the_model_as_it_was) {
     }
 }
 
+/* `output` has room for 16 values of each row. */
+static mlc_status look_inside(int verb, const mlc_model *model, const mlc_dataset *data,
+                              double *output) {
+    const mlc_array rows = mlc_matrix_f64(output, mlc_dataset_rows(data), verb ? 8 : 16);
+    const mlc_array row = mlc_vector_f64(output, 8);
+    return verb == 0 ? mlc_model_activations(model, "conv1d1", data, &rows, &fault)
+           : verb == 1
+               ? mlc_model_input_gradient(model, NULL, 0, data, &rows, &fault)
+               : mlc_model_maximize(model, NULL, 0, data, "iterations=2", &row, NULL, &fault);
+}
+
+TEST(looking_inside_takes_bounded_memory_and_may_lack_it) {
+    enum { ROWS = 20000 };
+    const mlc_dataset *many = noise(ROWS, 8), *half = range_of(many, 0, ROWS / 2);
+    const mlc_dataset *few = range_of(many, 0, 5);
+    const mlc_model *model = fitted_to(few, "network", "epochs=1 threads=1",
+                                       "standardize; conv1d filters=2 size=1; flatten; dense");
+    double *output = zeros(ROWS * 16, sizeof *output);
+    for (int verb = 0; verb < 3; verb++) {
+        bytes = 0;
+        ok(look_inside(verb, model, half, output));
+        const size_t for_half = atomic_exchange(&bytes, 0);
+        ok(look_inside(verb, model, many, output));
+        assert_true(bytes <= for_half);
+        for (size_t turn = 1, reached = true; reached; turn++) {
+            calls = 0;
+            failing_call = turn;
+            const mlc_status status = look_inside(verb, model, few, output);
+            reached = calls >= turn;
+            failing_call = 0;
+            fails(status, reached ? MLC_ERROR_MEMORY : MLC_OK, "out of memory");
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_training_step_allocates_nothing),
@@ -242,6 +277,7 @@ int main(void) {
         TIDY(each_allocation_of_the_transforms_may_fail),
         TIDY(an_exact_median_copies_less_than_its_sparse_or_streamed_input),
         TIDY(a_fit_without_memory_leaves_the_model_as_it_was),
+        TIDY(looking_inside_takes_bounded_memory_and_may_lack_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
