@@ -34,9 +34,12 @@ static mlc_status check_layers(const mlc_fit *fit, size_t batch, mlc_error *erro
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "optimizer=lbfgs needs a fixed objective, but %s is random",
                         graph->is_random->component.name);
-    if (graph->couples_rows && batch == 1 && (!fit->is_partial || fit->training->batch_size == 1))
-        return MLC_FAIL(error, MLC_ERROR_OPTION, "%s needs batches of more than one row",
-                        graph->couples_rows->component.name);
+    const bool is_lone = batch == 1 && (!fit->is_partial || fit->training->batch_size == 1);
+    for (const mlc_layer *layer = graph->layers + 1; is_lone && layer <= mlc_graph_last(graph);
+         layer++)
+        if (layer->type->couples_rows && layer->grid.size == 1)
+            return MLC_FAIL(error, MLC_ERROR_OPTION, "%s needs batches of more than one row",
+                            layer->type->component.name);
     if (graph->couples_rows && fit->rows->stream && batch == fit->rows->count)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "%s needs each batch in memory, so a batch cannot be the whole of a stream",

@@ -193,6 +193,15 @@ TEST(batch_norm_is_accurate_in_float32_over_many_lines) {
     }
 }
 
+TEST(batch_norm_over_steps_takes_batches_of_one_row) {
+    const mlc_dataset *data = dataset_of(mlc_matrix_f64((double[]){1, 2, 6, 3, 5, 7}, 2, 3),
+                                         mlc_vector_f64(normals(2), 2));
+    const mlc_model *model =
+        fitted_to(data, "network", "epochs=1 batch_size=1", "batch_norm; global_max_pool; dense");
+    near(*tensor_of(model, "batch_norm1.mean"), 4, 1e-6);
+    near(*tensor_of(model, "batch_norm1.variance"), (7.0 + 4) / 2, 1e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(pools_match_a_plain_loop_and_the_first_maximum_takes_the_gradient),
@@ -201,6 +210,7 @@ int main(void) {
         TIDY(a_long_mean_is_accurate_in_float32),
         TIDY(pools_refuse_what_makes_no_sense),
         TIDY(batch_norm_is_accurate_in_float32_over_many_lines),
+        TIDY(batch_norm_over_steps_takes_batches_of_one_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
