@@ -293,7 +293,13 @@ static void check_ways_of_updating(recipe how) {
     static const char *const ways[] = {"threads=1 clip_norm=1e30", "threads=3"};
     for (; how.style < STYLES; how.style++, how.width += 5) {
         const trial self = {.network = with_head(specimen_of(how), 2), .rows = 97};
-        const mlc_dataset *data = rows_for(&self.network, self.rows);
+        mlc_dataset *data = rows_for(&self.network, self.rows);
+        int64_t *counts = zeros(self.rows, sizeof *counts);
+        for (size_t i = 0; i < self.rows; i++)
+            counts[i] = self.network.shape[0] - (int64_t)between(0, 4);
+        const mlc_array lengths = mlc_vector_i64(counts, (int64_t)self.rows);
+        if (how.grid_rank == MLC_SEQUENCES && how.style > 0)
+            ok(mlc_dataset_set_lengths(data, &lengths, &fault));
         result wanted[2] = {{.name = rules[how.style]}}, got[2] = {0};
         wanted->values =
             tensors_of(trained(&self.network, data, wanted->name, "threads=1"), &wanted->count);
