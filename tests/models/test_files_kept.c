@@ -1,5 +1,5 @@
 /* The files in kept/ must load for ever, and are never written again. Beside each are its scores
- * for the first of plain_rows, and then those after one more partial fit. With the argument `add`
+ * for the first of its rows, and then those after one more partial fit. With the argument `add`
  * this program writes whichever of them are missing. */
 #include "files.h"
 
@@ -25,6 +25,12 @@ static const struct {
      "concat from=input; dense"},
     {"1-regressor", "network", "epochs=3 loss=huber delta=0.5 optimizer=momentum precision=float64",
      "standardize; dense units=4 activation=tanh; dense"},
+    {"1-pools", "network", "epochs=3 precision=float64",
+     "embedding tokens=6 size=3; max_pool stride=1 padding=1; batch_norm; average_pool "
+     "padding=same size=3 stride=1; "
+     "average_pool padding=1 count_padding=true; global_average_pool; dense"},
+    {"1-frozen", "network", "epochs=3 precision=float64",
+     "embedding tokens=6 size=2 frozen=true; global_max_pool; dense"},
 };
 
 static const char *path_of(size_t k, const char *ending) {
@@ -33,10 +39,19 @@ static const char *path_of(size_t k, const char *ending) {
     return path;
 }
 
+static mlc_dataset *rows_of(size_t k) {
+    if (!strstr(kept[k].steps, "embedding"))
+        return plain_rows();
+    int32_t *x = zeros(ROWS * COLUMNS, sizeof *x), *y = zeros(ROWS, sizeof *y);
+    for (int32_t i = 0; i < ROWS * COLUMNS; i++)
+        x[i] = i * i / 7 % 4 + (y[i / COLUMNS] = i / COLUMNS % 3);
+    return dataset_of(mlc_matrix_i32(x, ROWS, COLUMNS), mlc_vector_i32(y, ROWS));
+}
+
 static double *record_of(size_t k, size_t *count) {
     mlc_model *model;
     ok(mlc_model_load(&model, path_of(k, "safetensors"), &fault));
-    const mlc_dataset *rows = plain_rows();
+    const mlc_dataset *rows = rows_of(k);
     const size_t half = SCORED * (size_t)mlc_model_outputs(kept_model(model));
     double *record = memcpy(zeros(*count = 2 * half, sizeof *record), scores_of(model, rows),
                             half * sizeof *record);
@@ -62,7 +77,7 @@ TEST(each_kept_file_gives_its_recorded_scores) {
 }
 
 static void add(size_t k) {
-    mlc_dataset *rows = plain_rows();
+    mlc_dataset *rows = rows_of(k);
     const bool regresses = strcmp(kept[k].kind, "linear") == 0 || strstr(kept[k].options, "huber");
     ok(mlc_dataset_set_column_names(rows, (const char *[]){"level", "größe", "x"}, 3, &fault));
     if (!regresses)
