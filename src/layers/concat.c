@@ -19,12 +19,12 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
 
 static void forward(const mlc_layer *layer, const mlc_pass *pass, mlc_region region) {
     const mlc_block y = mlc_node_of(layer, pass)->value;
-    for (size_t k = 0, j = 0, width; k < layer->input_count; k++, j += width) {
-        const mlc_block x = pass->nodes[layer->inputs[k]].value;
-        width = pass->layers[layer->inputs[k]].shape.size;
-        for (size_t i = region.rows.begin; i < region.rows.end; i++)
-            memcpy(block_at(y, i, j), block_at(x, i, 0), width * sizeof(real));
-    }
+    for (size_t i = region.rows.begin; i < region.rows.end; i++)
+        for (size_t k = 0, j = 0, width; k < layer->input_count; k++, j += width) {
+            width = pass->layers[layer->inputs[k]].shape.size;
+            memcpy(block_at(y, i, j), block_at(pass->nodes[layer->inputs[k]].value, i, 0),
+                   width * sizeof(real));
+        }
 }
 
 static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share share,
@@ -32,12 +32,13 @@ static void backward(const mlc_layer *layer, const mlc_pass *pass, mlc_share sha
     (void)sink;
     const mlc_range rows = mlc_region_of(layer, pass->rows, share).rows;
     const mlc_block dy = mlc_node_of(layer, pass)->gradient;
-    for (size_t k = 0, j = 0, width; k < layer->input_count; k++, j += width) {
-        const mlc_block dx = pass->nodes[layer->inputs[k]].gradient;
-        width = pass->layers[layer->inputs[k]].shape.size;
-        for (size_t i = rows.begin; dx.data && i < rows.end; i++)
-            MLC_VARIANT(mlc_loops).add(block_at(dx, i, 0), block_at(dy, i, j), 1, width);
-    }
+    for (size_t i = rows.begin; i < rows.end; i++)
+        for (size_t k = 0, j = 0, width; k < layer->input_count; k++, j += width) {
+            const mlc_block dx = pass->nodes[layer->inputs[k]].gradient;
+            width = pass->layers[layer->inputs[k]].shape.size;
+            if (dx.data)
+                MLC_VARIANT(mlc_loops).add(block_at(dx, i, 0), block_at(dy, i, j), 1, width);
+        }
 }
 
 const mlc_layer_type MLC_VARIANT(mlc_layer_concat) = {
