@@ -48,7 +48,7 @@ static mlc_status plan(mlc_layer *layer, const mlc_layer *layers, size_t targets
                         layers[1].shape.size);
     if (self->tokens == MLC_WORD)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "option tokens must say how many there are");
-    if (REAL_PRECISION == MLC_FLOAT32 && self->tokens > EXACT)
+    if (self->tokens > BY_PRECISION(EXACT, INT32_MAX))
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "tokens=%lld: float32 tells only %d tokens apart; use precision=float64",
                         (long long)self->tokens, EXACT);
