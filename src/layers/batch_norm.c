@@ -129,7 +129,8 @@ VEC_INLINE sums moments_of(mlc_block x, strip part) {
         a = vec_fma(u, u, a);
         b = vec_fma(v, v, b);
     }
-    return (sums){rest * per_line, vec_max(vec_all(0), a + b - rest * per_line * rest), centre};
+    const vec squares = a + b, exact = vec_max(vec_all(0), squares - rest * per_line * rest);
+    return (sums){rest * per_line, vec_select(squares < INFINITY, exact, squares), centre};
 }
 
 VEC_INLINE sums slopes_of(const work *job, strip part) {
