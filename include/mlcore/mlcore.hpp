@@ -249,6 +249,9 @@ class Dataset : public detail::Handle<mlc_dataset, mlc_dataset_free> {
     void set_lengths(const View &lengths) {
         call(mlc_dataset_set_lengths, get(), lengths.get());
     }
+    void set_target_lengths(const View &lengths) {
+        call(mlc_dataset_set_target_lengths, get(), lengths.get());
+    }
     void set_classes(const View &labels) {
         call(mlc_dataset_set_classes, get(), labels.get());
     }
@@ -363,6 +366,24 @@ class Model : public detail::Handle<mlc_model, mlc_model_free> {
     }
     template <class T = double> std::vector<T> predict_scores(const Dataset &rows) const {
         return table<T>(mlc_model_predict_scores, rows, outputs());
+    }
+    /* Each row's labels, under loss=ctc. */
+    std::vector<std::vector<int64_t>> decode(const Dataset &rows,
+                                             const std::string &options = "") const {
+        const int64_t count = mlc_dataset_rows(rows.get());
+        const int64_t room =
+            std::max<int64_t>(mlc_model_positions(get(), mlc_dataset_columns(rows.get())), 1);
+        std::vector<int64_t> labels(static_cast<size_t>(count * room)),
+            lengths(static_cast<size_t>(count));
+        const mlc_array table = mlc_matrix_i64(labels.data(), count, room),
+                        counts = mlc_vector_i64(lengths.data(), count);
+        call(mlc_model_decode, get(), rows.get(), options.c_str(), &table, &counts);
+        std::vector<std::vector<int64_t>> sequences;
+        for (const int64_t length : lengths) {
+            const int64_t *first = labels.data() + sequences.size() * static_cast<size_t>(room);
+            sequences.emplace_back(first, first + length);
+        }
+        return sequences;
     }
     /* By the model's usual metric, unless one is named. */
     double score(const Dataset &rows, const std::string &metric = "") const {

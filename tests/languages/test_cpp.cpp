@@ -317,6 +317,14 @@ TEST(a_model_can_be_looked_into) {
     assert_true((best == Vector{2, 0}));
 }
 
+TEST(decoding_gives_each_row_its_own_labels) {
+    const Vector x{1, -1, 1, -1, -1, -1}, weights{0, 1};
+    const Dataset rows(matrix(x, 3));
+    Model model("network", "loss=ctc");
+    model.add("conv1d", "filters=2 size=1").build({3}).set_tensor("conv1d1.weights", weights);
+    assert_true((model.decode(rows) == std::vector<std::vector<int64_t>>{{1, 1}, {}}));
+}
+
 } // namespace
 
 int main() {
@@ -334,6 +342,7 @@ int main() {
         cmocka_unit_test(a_predictor_outlives_its_model),
         cmocka_unit_test(a_model_comes_back_from_a_file_or_memory),
         cmocka_unit_test(a_model_can_be_looked_into),
+        cmocka_unit_test(decoding_gives_each_row_its_own_labels),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,6 +3,7 @@
 from ._callbacks import Progress
 from ._dataset import Dataset, Stream
 from ._inspect import Summary
+from ._decoding import decode
 from ._library import Error, Info, Status, info, options
 from ._metrics import confusion_matrix, metric
 from ._model import Model, from_bytes, load
@@ -28,6 +29,7 @@ __all__ = [
     "bias_variance",
     "confusion_matrix",
     "cross_validate",
+    "decode",
     "from_bytes",
     "gradient_check",
     "info",

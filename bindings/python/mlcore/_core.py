@@ -85,6 +85,8 @@ class Core:
         if naming.classes:
             description = self._description()
             loss = parse_options(description["options"]).get("loss")
+            if loss == "ctc" and isinstance(rows, Dataset) and rows._y and rows._y.values.ndim == 1:
+                raise Error("loss=ctc takes a list of labels for each row, such as list(word)")
             if description["kind"] == "linear" or loss in REGRESSION_LOSSES:
                 if naming.classes != BOOLS:
                     raise Error("y holds text, but the model predicts quantities", Status.DATA)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ._arrays import Array, Sparse, check_order, features, numeric, optional, places, view
 from ._callbacks import Relay
-from ._labels import Labels, decode, labels
+from ._labels import Labels, decode, is_ragged, labels, sequences
 from ._library import Error, Handle, Status, call, function, make
 from ._text import Names, encode, encode_options, parse_options
 
@@ -62,7 +62,8 @@ class Dataset:
     """Rows x [rows, ...] with their targets, weights and groups. It borrows the arrays.
 
     Splits keep the rows of a group together. `classes` declares labels that y may lack. Of a
-    sequence only the first `lengths[row]` steps count.
+    sequence only the first `lengths[row]` steps count. For loss=ctc, y is a list of sequences, or
+    an array of whose rows only the first `target_lengths[row]` labels count.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Dataset:
         sample_weight: Any = None,
         groups: Any = None,
         lengths: Any = None,
+        target_lengths: Any = None,
         classes: Any = None,
     ) -> None:
         check_order(x, "x", y=y, sample_weight=sample_weight, groups=groups, lengths=lengths)
@@ -80,7 +82,13 @@ class Dataset:
         self._weights = optional(sample_weight, "sample_weight")
         self._groups = None if groups is None else labels(groups, "groups").values
         self._lengths = optional(lengths, "lengths")
-        self._y = None if y is None else labels(y, "y", self._lengths)
+        self._target_lengths = optional(target_lengths, "target_lengths")
+        self._y: Labels | None
+        if target_lengths is None and is_ragged(y):
+            self._y, self._target_lengths = sequences(y, "y")
+        else:
+            counted = self._lengths if target_lengths is None else self._target_lengths
+            self._y = None if y is None else labels(y, "y", counted)
         self._classes = _declared(classes)
         self._rows: Array | None = None
         self._window_options: bytes | None = None
@@ -113,7 +121,13 @@ class Dataset:
 
     @property
     def targets(self) -> Array:
-        """A copy of the rows' targets."""
+        """A copy of the rows' targets. With lengths of their own, as an array of arrays."""
+        if self._y is not None and self._target_lengths is not None:
+            lists = np.empty(len(self), object)
+            for i, row in enumerate(self.rows):
+                codes = self._y.values[row, : int(self._target_lengths[row])]
+                lists[i] = decode(codes.copy(), self._y.names)
+            return lists
         if self._y is not None:
             return decode(self._y.values[self.rows], self._y.names)
         if self._window_options is None:
@@ -187,15 +201,14 @@ class Dataset:
         naming = naming or self._naming()
         order = places(self._columns, naming.columns) if self._columns and naming.columns else None
         x = self._x if order is None else np.asarray(self._x)[:, order]
-        y = (
-            None
-            if self._y is None
-            else self._y.coded_by(naming.classes, "y", allows_new=allows_new)
-        )
+        y = None if self._y is None else self._y.values
+        if self._y is not None and (self._target_lengths is None or self._target_lengths.any()):
+            y = self._y.coded_by(naming.classes, "y", allows_new=allows_new)
         handle = self._open_arrays(x, y)
         _attach(handle, "weights", self._weights)
         _attach(handle, "groups", self._groups)
         _attach(handle, "lengths", self._lengths)
+        _attach(handle, "target_lengths", self._target_lengths)
         if not allows_new:
             names_classes = y is not None or self._classes is not None
             columns = naming.columns if self._columns else ()

@@ -45,10 +45,11 @@ class Labels(NamedTuple):
 
 
 def _without_padding(array: Array, lengths: Array | None) -> Array:
-    """Labels [rows, steps], with the first one in place of whatever the padded steps hold."""
+    """Labels [rows, steps], with a real one in place of whatever the padded steps hold."""
     if lengths is None or array.ndim != 2 or lengths.shape != array.shape[:1]:
         return array
-    return np.where(np.arange(array.shape[1]) < lengths[:, None], array, array[0, 0])
+    counts = np.arange(array.shape[1]) < lengths[:, None]
+    return np.where(counts, array, array[counts[:, 0].argmax(), 0])
 
 
 def _from_text(array: Array, name: str) -> Labels:
@@ -59,10 +60,7 @@ def _from_text(array: Array, name: str) -> Labels:
         raise Error(f"{name} holds {item!r} at row {row}, among labels that are text", Status.DATA)
     place = {label: i for i, label in enumerate(sorted(set(items)))}
     codes = np.fromiter(map(place.__getitem__, items), np.int32, len(items))
-    return Labels(
-        codes if len(codes) == len(array) else codes.reshape(array.shape),
-        tuple(map(str.__str__, place)),
-    )
+    return Labels(codes.reshape(array.shape), tuple(map(str.__str__, place)))
 
 
 def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:
@@ -82,6 +80,31 @@ def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:
         return _from_text(array, name)
     coded = numeric(array, name)
     return Labels(coded, BOOLS if kinds <= {bool, np.bool_} and coded.size == len(coded) else ())
+
+
+def is_ragged(values: Any) -> bool:
+    """Whether it is a list of sequences that make no array: they differ in length, or are empty."""
+    holds_objects = getattr(values, "dtype", None) == object and values.ndim == 1
+    if not (holds_objects or isinstance(values, (list, tuple))):
+        return False
+    if not all(isinstance(row, (list, tuple)) or getattr(row, "ndim", 0) == 1 for row in values):
+        return False
+    lengths = set(map(len, values))
+    return len(lengths) > (0 if holds_objects else 1) or lengths == {0}
+
+
+def sequences(rows: Any, name: str) -> tuple[Labels, Array]:
+    """Sequences of labels as one padded array, and their lengths."""
+    try:
+        lengths = np.array([len(row) for row in rows], np.int64)
+    except TypeError:
+        raise Error(f"{name} must hold a sequence of labels for each row") from None
+    flat = labels([label for row in rows for label in row], name)
+    if flat.values.ndim != 1:
+        raise Error(f"the rows of {name} differ in length, so they must be flat lists of labels")
+    padded = np.zeros((len(lengths), lengths.max(initial=1)), flat.values.dtype)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = flat.values
+    return Labels(padded, flat.names), lengths
 
 
 def lookup(names: Names) -> Array | None:

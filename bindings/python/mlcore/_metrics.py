@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, check_order, optional, view
-from ._labels import Labels, labels
+from ._labels import Labels, labels, sequences
 from ._library import Error, Status, call
 from ._text import Names, encode_metric
 
@@ -31,6 +31,15 @@ def _coded(
     return [*map(code, parts, ("truth", "predicted", "classes")), None][:3], names
 
 
+def _compare_sequences(text: bytes, truth: Any, predicted: Any, weights: Array | None) -> float:
+    """Both sides are coded together, so that their labels agree."""
+    (codes, _), lengths = sequences([*truth, *predicted], "truth or predicted")
+    rows, value = len(truth), c_double()
+    arrays = (codes[:rows], lengths[:rows], codes[rows:], lengths[rows:], weights)
+    call("sequence_metric", byref(value), text, *map(view, arrays))
+    return value.value
+
+
 def metric(
     name: str,
     truth: Any,
@@ -43,6 +52,9 @@ def metric(
     """Such as metric("f1", y, labels, average="macro"). `classes` lists the labels in the order of
     the columns of predicted probabilities; by default they are those that occur, ascending."""
     check_order(truth, "truth", predicted=predicted, sample_weight=sample_weight)
+    if name in ("edit_distance", "label_error_rate") and classes is None:
+        weights = optional(sample_weight, "sample_weight")
+        return _compare_sequences(encode_metric(name, options, ()), truth, predicted, weights)
     (first, second, listed), names = _coded(
         truth, predicted, classes, name in ("log_loss", "roc_auc")
     )

@@ -16,6 +16,7 @@ from ._callbacks import Display, Progress, Relay, hears_signals
 from ._core import split_weights, text_names
 from ._dataset import Dataset, Naming, Stream, as_dataset, as_rows
 from ._inspect import Inspectable
+from ._decoding import decoded
 from ._library import CArray, Error, Handle, Status, call, call_for_json, function, make
 from ._predictor import Predictor
 from ._text import Path, as_arguments, encode, encode_metric, encode_options, encode_path
@@ -258,6 +259,19 @@ class Model(Inspectable):
             outputs = list(output) if more else [output]
             self._read("model_" + verb, handle, *more, *map(view, outputs))
         return output
+
+    def decode(self, x: Any, *, lengths: Any = None, **options: object) -> list[list[Any]]:
+        """Under loss=ctc, each row's list of labels: greedily, or by a search with this `beam`."""
+        with self._lock:
+            layout, naming = self._layout(), self._naming()
+            rows = as_dataset(x, columns=naming.columns, lengths=lengths)
+
+            def fill(*outputs: object) -> None:
+                handle = rows._open(naming._replace(classes=rows._naming().classes))
+                self._read("model_decode", handle, encode_options(options), *outputs)
+
+            room = function("model_positions")(self._handle, math.prod(rows._shape()[1:]))
+            return decoded(fill, len(rows), room, layout.table)
 
     def predict_interval(self, x: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper bounds that hold a row's target with this chance. Needs `calibrate`."""

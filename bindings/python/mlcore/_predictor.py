@@ -47,7 +47,7 @@ class Layout:
         if verb == "predict" and self.predicts != "quantities":
             return np.empty(axes if len(self.classes) or width == 1 else (*axes, width), np.int64)
         if verb == "predict_proba":
-            width = len(self.classes) or width
+            width = max(len(self.classes), width)
         return np.empty((*axes, width) if width > 1 or verb == "predict_proba" else axes, self.real)
 
     def table_for(self, verb: str) -> Array | None:
