@@ -137,10 +137,11 @@ static double recur(const problem *self, double *gradient) {
     const double total = before[size + states - 1];
     for (size_t i = 0; i < self->steps * self->outputs; i++)
         gradient[i] = exp(logs[i]);
-    for (size_t i = 0; i < size; i++) {
-        const size_t at = i / states * self->outputs + output_at(self, i % states, false);
-        gradient[at] -= exp(before[i] + logs[at] + after[size - 1 - i] - total);
-    }
+    for (size_t t = 0, i = 0; t < self->steps; t++)
+        for (size_t s = 0; s < states; s++, i++) {
+            const size_t at = t * self->outputs + output_at(self, s, false);
+            gradient[at] -= exp(before[i] + logs[at] + after[size - 1 - i] - total);
+        }
     return -total;
 }
 
@@ -184,7 +185,7 @@ TEST(confident_logits_that_are_wrong_do_not_underflow) {
 TEST(an_enormous_loss_still_points_to_the_best_path) {
     seed_random(4);
     const problem self = draw(50, 5, 10, 1e7);
-    double wanted[250], got[250];
+    double wanted[250] = {0}, got[250] = {0};
     near(measure(&self, MLC_FLOAT32, got) / recur(&self, wanted), 1, 50 * FLT_EPSILON);
     all_near(got, wanted, COUNT(got), 1e-5);
 }
@@ -199,7 +200,7 @@ TEST(confident_logits_that_are_right_keep_a_tiny_loss) {
 TEST(the_gradient_is_finite_for_any_finite_logits) {
     seed_random(5);
     problem self = draw(40, 4, 9, 1e30);
-    double gradient[160];
+    double gradient[160] = {0};
     assert_true(measure(&self, MLC_FLOAT32, gradient) > 1e30);
     for (size_t i = 0; i < COUNT(gradient); i++)
         near(gradient[i], 0, 1 + 1e-6);
@@ -251,7 +252,7 @@ TEST(greedy_finds_the_likeliest_path_and_a_wide_beam_the_likeliest_labels) {
 
 /* With a table of every prefix, of which all but the likeliest are cleared after each step. */
 static size_t search_plainly(const problem *self, size_t beam) {
-    const size_t count = count_paths(self), outputs = self->outputs;
+    const size_t count = count_paths(self), outputs = mlc_max(self->outputs, 1);
     const double *logs = log_softmax(self);
     double *blank = zeros(count, sizeof *blank), *total = zeros(count, sizeof *total);
     blank[0] = total[0] = 1;

@@ -69,6 +69,29 @@ TEST(no_layer_allocates_in_a_training_step) {
         }
 }
 
+TEST(ctc_allocates_nothing_in_a_step_and_survives_each_failure) {
+    int64_t labels[20 * 2];
+    for (size_t i = 0; i < COUNT(labels); i++)
+        labels[i] = (int64_t)between(0, 2);
+    const mlc_dataset *data =
+        dataset_of(mlc_matrix_f64(normals(20 * 6), 20, 6), mlc_matrix_i64(labels, 20, 2));
+    mlc_model *model = model_of("network", "loss=ctc epochs=1 batch_size=4 progress_every=1",
+                                "conv1d filters=3 size=2; dense");
+    size_t seen[2] = {0, 1};
+    ok(mlc_model_set_callback(model, note_calls, seen, &fault));
+    for (size_t turn = 1, reached = true; reached; turn++) {
+        calls = 0;
+        failing_call = turn;
+        mlc_status status = mlc_model_fit(model, data, NULL, &fault);
+        if (!status)
+            status = mlc_model_score(model, data, "edit_distance beam=3", &(double){0}, &fault);
+        reached = calls >= turn;
+        failing_call = 0;
+        fails(status, reached ? MLC_ERROR_MEMORY : MLC_OK, "out of memory");
+    }
+    assert_int_equal(seen[1], seen[0]);
+}
+
 TEST(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass) {
     mlc_model *model = model_of("network", "threads=2", network);
     ok(mlc_model_build(model, 1, &(int64_t){37}, &fault));
@@ -271,6 +294,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(a_training_step_allocates_nothing),
         TIDY(no_layer_allocates_in_a_training_step),
+        TIDY(ctc_allocates_nothing_in_a_step_and_survives_each_failure),
         TIDY(a_loop_of_ones_own_allocates_only_at_its_first_forward_pass),
         TIDY(memory_does_not_grow_with_the_batch),
         TIDY(each_allocation_may_fail),

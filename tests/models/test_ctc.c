@@ -146,7 +146,7 @@ TEST(it_learns_to_spell_and_survives_its_file) {
     near(score_of(model, data, NULL), 0, 0);
     near(score_of(model, data, "edit_distance beam=4"), 0, 0);
 
-    int64_t read[ROWS][LONGEST], counts[ROWS];
+    int64_t read[ROWS][LONGEST] = {0}, counts[ROWS] = {0};
     mlc_array labels = mlc_matrix_i64(read[0], ROWS, LONGEST);
     const mlc_array lengths = mlc_vector_i64(counts, ROWS);
     ok(mlc_model_decode(model, data, NULL, &labels, &lengths, &fault));
@@ -171,7 +171,8 @@ TEST(scores_probabilities_and_losses_agree_with_the_model) {
     const mlc_dataset *data = rows_of(truth);
     mlc_model *model = model_of("network", "loss=ctc threads=2", reader);
     ok(mlc_model_build_for(model, data, &fault));
-    double z[ROWS][STEPS][FEATURES], p[ROWS][STEPS][FEATURES], losses[ROWS], mean = 0;
+    double z[ROWS][STEPS][FEATURES] = {0}, p[ROWS][STEPS][FEATURES] = {0}, losses[ROWS] = {0},
+           mean = 0;
     const mlc_array scores = cube(z[0][0], ROWS, STEPS, FEATURES);
     const mlc_array chances = cube(p[0][0], ROWS, STEPS, FEATURES);
     const mlc_array each = mlc_vector_f64(losses, ROWS);
@@ -204,6 +205,22 @@ TEST(scores_probabilities_and_losses_agree_with_the_model) {
     ok(mlc_sequence_metric(&rate, "label_error_rate", &y, &y_lengths, &labels, &lengths, NULL,
                            &fault));
     near(score_of(model, data, "label_error_rate beam=5"), rate, 0);
+}
+
+/* So many outputs are decoded in several portions. */
+TEST(a_row_is_decoded_as_it_would_be_alone) {
+    const mlc_dataset *data = rows_of(draw_words());
+    mlc_model *model = model_of("network", "loss=ctc", "conv1d filters=6000 size=1 stride=2");
+    ok(mlc_model_build(model, 2, (int64_t[]){5, FEATURES}, &fault));
+    int32_t all[ROWS][STEPS] = {0}, one[STEPS] = {0}, counts[ROWS];
+    mlc_array labels = mlc_matrix_i32(all[0], ROWS, STEPS), lengths = mlc_vector_i32(counts, ROWS);
+    ok(mlc_model_decode(model, data, NULL, &labels, &lengths, &fault));
+    labels = mlc_vector_i32(one, STEPS), lengths.shape[0] = 1;
+    for (size_t i = 0; i < ROWS; i += 7) {
+        ok(mlc_model_decode(model, range_of(data, i, 1), NULL, &labels, &lengths, &fault));
+        assert_true(one[0] > 0);
+        assert_memory_equal(one, all[i], sizeof one);
+    }
 }
 
 TEST(a_weight_is_a_repeated_or_absent_row) {
@@ -258,7 +275,7 @@ TEST(what_cannot_be_spelled_is_refused) {
 /* The likeliest path is two blanks, at 0.36, but the three that spell a have 0.64 together. */
 TEST(a_beam_sums_the_paths_of_a_label) {
     double z[] = {log(0.6), log(0.4), log(0.6), log(0.4)};
-    int32_t read[2], count;
+    int32_t read[2] = {0}, count = -1;
     const mlc_array scores = cube(z, 1, 2, 2);
     const mlc_array labels = mlc_vector_i32(read, 2), lengths = mlc_vector_i32(&count, 1);
     ok(mlc_decode(&scores, NULL, NULL, NULL, &labels, &lengths, &fault));
@@ -272,6 +289,7 @@ TEST(a_beam_sums_the_paths_of_a_label) {
           "row 0, step 1, output 1");
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static int64_t edits_by_recursion(const uint8_t *a, int64_t m, const uint8_t *b, int64_t n) {
     if (!m || !n)
         return m + n;
@@ -325,6 +343,7 @@ int main(void) {
         TIDY(a_step_follows_central_differences),
         TIDY(it_learns_to_spell_and_survives_its_file),
         TIDY(scores_probabilities_and_losses_agree_with_the_model),
+        TIDY(a_row_is_decoded_as_it_would_be_alone),
         TIDY(a_weight_is_a_repeated_or_absent_row),
         TIDY(it_validates_and_cross_validates),
         TIDY(what_cannot_be_spelled_is_refused),
