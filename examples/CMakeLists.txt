@@ -4,7 +4,7 @@ add_library(clothes OBJECT clothes.c)
 target_link_libraries(clothes PUBLIC mlcore mlcore_report m)
 
 # bench/tests/test_fashion.c runs these on tiny files.
-foreach(name fashion cnn depth)
+foreach(name fashion cnn depth strips)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE clothes)
 endforeach()

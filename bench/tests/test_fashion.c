@@ -77,6 +77,29 @@ static void depth_hurts_a_plain_network_and_sigmoids_starve_it(void **state) {
     assert_true(number_after(printed, "sigmoid", ":") < 1e-6 * number_after(printed, "ReLU", ":"));
 }
 
+/* The images above are shifts of one another, which a strip cannot tell apart. These are bright in
+ * two rows of their class's own, and dark at their sides. */
+static void write_bands(const char *part, uint8_t count) {
+    gzFile images = start_idx(part, "images", false, 3, count);
+    gzFile labels = start_idx(part, "labels", false, 1, count);
+    for (int i = 0; i < count; i++) {
+        for (int pixel = 0; pixel < SIDE * SIDE; pixel++)
+            gzputc(images, 200 * (pixel / SIDE / 2 == i % CLASSES && pixel % SIDE / 10 == 1));
+        gzputc(labels, i % CLASSES);
+    }
+    assert_int_equal(gzclose(images), Z_OK);
+    assert_int_equal(gzclose(labels), Z_OK);
+}
+
+static void the_strips_are_read(void **state) {
+    (void)state;
+    run(0, "mkdir bands");
+    write_bands("bands/train", 100);
+    write_bands("bands/t10k", 20);
+    const char *printed = run(0, "\"$EXAMPLES/strips\" bands 'epochs=20 batch_size=5'");
+    assert_true(number_after(printed, "Label errors", ":") < 15);
+}
+
 static void the_benchmark_scores_on_the_test_files(void **state) {
     (void)state;
     run(0, "\"$BENCH\" descent --problem network --data . --layers 784-16-10 --batch 10 --rate 0.1 "
@@ -92,6 +115,7 @@ int main(void) {
         cmocka_unit_test(the_example_names_a_missing_file),
         cmocka_unit_test(the_convolutional_example_scores_and_draws),
         cmocka_unit_test(depth_hurts_a_plain_network_and_sigmoids_starve_it),
+        cmocka_unit_test(the_strips_are_read),
         cmocka_unit_test(the_benchmark_scores_on_the_test_files),
     };
     return cmocka_run_group_tests(tests, write_files, leave_scratch_folder);
