@@ -122,8 +122,8 @@ MLC_API mlc_status mlc_model_predict_proba(const mlc_model *model, const mlc_dat
 MLC_API mlc_status mlc_model_predict_scores(const mlc_model *model, const mlc_dataset *rows,
                                             const mlc_array *output, mlc_error *error);
 
-/* Each row's own loss, whatever its weight, into floats [rows]. A large one marks an anomaly. With a
- * target for each step it is the mean over the row's own steps. */
+/* Each row's own loss, whatever its weight, into floats [rows]. A large one marks an anomaly. With
+ * a target for each step it is the mean over the row's own steps. */
 MLC_API mlc_status mlc_model_row_losses(const mlc_model *model, const mlc_dataset *rows,
                                         const mlc_array *output, mlc_error *error);
 
@@ -208,8 +208,8 @@ MLC_API int64_t mlc_model_history(const mlc_model *model, const char *key, const
 MLC_API mlc_status mlc_model_report_json(const mlc_model *model, char **json, mlc_error *error);
 
 /* ---- Your own loop and loss ------------------------------------------------------------------
- * For a model with weights (else MLC_ERROR_STATE). Only a forward pass over more rows than any
- * before it, or the first after a change of options or a fit, allocates. */
+ * For a model with weights (else MLC_ERROR_STATE). Only a forward pass over more rows or steps
+ * than the buffers hold, or the first after a change of options or a fit, allocates. */
 
 /* Runs x [rows, ...] through the transforms and layers into floats `output` [rows, outputs], and
  * remembers the pass. With `training`, dropout drops and batch_norm uses the batch's statistics. */

@@ -131,11 +131,13 @@ struct mlc_layer_type {
     const struct mlc_pytorch_module *pytorch; /* see pytorch.h; NULL if it has no match */
 
     /* `layers` holds those before it, already planned. `targets` is the width that the targets
-     * call for, if this is the last layer and they are known, and otherwise 0. */
+     * call for, if this is the last layer and they are known, and otherwise 0. It may be called
+     * again for another grid, so it leaves the settings as they are. */
     mlc_status (*plan)(mlc_layer *layer, const mlc_layer *layers, size_t targets, mlc_error *error);
     /* Optional: amends its tensors in the flat vector, once they have their first values. */
     void (*initialize)(const mlc_layer *layer, void *values);
-    /* With one row in the pass it must not call the BLAS, which may lock and allocate. */
+    /* To predict one row, however many lines it has, neither this nor `forward_rows` may call the
+     * BLAS, which may lock and allocate. */
     void (*forward)(const mlc_layer *layer, const mlc_pass *pass, mlc_region region);
     /* A layer that sees grids has these in place of `forward` and `prepare_backward`. A share gets
      * the same rows in both, and the second adds to their lines of the input's gradient. */

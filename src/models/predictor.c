@@ -122,10 +122,11 @@ void mlc_predictor_free(mlc_predictor *predictor) {
 
 /* One sequence fits the buffers that are always there, unless it is longer than the model's own. */
 static bool fits_row(const mlc_learner *learner, const mlc_dataset *x) {
-    if (learner->outlook.grid.rank == MLC_IMAGES)
-        return mlc_learner_grid(learner, x->shape).extent[0] == learner->shape.extent[0] &&
-               x->shape.size == learner->shape.size;
-    return x->shape.size <= learner->shape.size;
+    const mlc_shape own = learner->outlook.grid;
+    if (!own.rank)
+        return true;
+    const mlc_shape grid = mlc_learner_grid(learner, x->shape);
+    return own.rank == MLC_SEQUENCES ? grid.size <= own.size : memcmp(&grid, &own, sizeof own) == 0;
 }
 
 /* Batches are planned for by powers of two. So like batches share their buffers, and yet an answer

@@ -26,13 +26,6 @@ bool mlc_learner_ends_in_link(const mlc_learner *learner) {
     return link && strcmp(link, mlc_graph_last(&learner->graph)->activation->component.name) == 0;
 }
 
-mlc_shape mlc_learner_grid(const mlc_learner *learner, mlc_shape shape) {
-    const mlc_shape own = learner->outlook.grid;
-    return shape.size == learner->shape.size && shape.rank != learner->shape.rank
-               ? own
-               : mlc_first_axes(shape, own.rank);
-}
-
 mlc_shape mlc_learner_output_grid(const mlc_learner *learner, mlc_shape shape) {
     const mlc_shape own = mlc_graph_last(&learner->graph)->grid;
     if (own.rank != MLC_SEQUENCES || shape.size == learner->shape.size)
@@ -48,6 +41,11 @@ static bool has_other_grid(const mlc_learner *learner, const mlc_shape *given) {
     const mlc_shape grid = mlc_first_axes(*given, own.rank);
     return given->size / grid.size == mlc_learner_channels(learner) &&
            memcmp(&grid, &own, sizeof grid) != 0;
+}
+
+mlc_shape mlc_learner_grid(const mlc_learner *learner, mlc_shape shape) {
+    const mlc_shape own = learner->outlook.grid;
+    return has_other_grid(learner, &shape) ? mlc_first_axes(shape, own.rank) : own;
 }
 
 static mlc_status check_other_grid(const mlc_learner *learner, const mlc_shape *given,
@@ -82,7 +80,10 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "x has %zu values in each row, but the model takes %zu", given->size,
                         wanted->size);
-    for (size_t axis = 0; given->rank == wanted->rank && axis < given->rank; axis++)
+    /* Rows may be given flat, but the first of several axes is always the steps. */
+    const bool has_steps = learner->outlook.grid.rank == MLC_SEQUENCES && given->rank > 1;
+    const size_t axes = given->rank == wanted->rank ? given->rank : has_steps;
+    for (size_t axis = 0; axis < axes; axis++)
         if (given->extent[axis] != wanted->extent[axis])
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                             "x has length %zu along axis %zu, but the model takes %zu",

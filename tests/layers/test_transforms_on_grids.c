@@ -121,7 +121,7 @@ TEST(gradients_go_back_through_each_step) {
     seed_random(4);
     const sequences s = random_sequences(3, 2, 5, 2);
     mlc_model *model = taught("standardize; polynomial", "gru units=2; dense units=1", ragged(s));
-    double outputs[3], gradient[30];
+    double outputs[3], gradient[30] = {0};
     const mlc_array x = x_of(s), lengths = lengths_of(s), y = mlc_vector_f64(outputs, 3);
     const mlc_array ones = mlc_vector_f64((double[]){1, 1, 1}, 3), dx = cube_of(gradient, 3, 5, 2);
     ok(mlc_model_forward_ragged(model, &x, &lengths, 0, &y, &fault));

@@ -80,7 +80,7 @@ TEST(the_own_loop_neither_reads_nor_pushes_on_padding) {
     const char *const stacks[] = {"lstm units=2 output=all",
                                   "standardize; lstm units=2 output=all"};
     for (size_t n = 0; n < COUNT(stacks); n++) {
-        double outputs[2][48], gradients[2][48];
+        double outputs[2][48], gradients[2][48] = {{0}};
         for (size_t k = 0; k < 2; k++) {
             const sequences given = padded(s, 6, k ? NAN : 0);
             mlc_model *model = built_for("precision=float64", stacks[n], 6, 2);

@@ -118,6 +118,8 @@ TEST(other_steps_are_refused_with_the_reason) {
           "x has 3 steps: layer max_pool1");
     fails(predict_shape(free_of_it, 3, (int64_t[]){1, 8, 3}), MLC_ERROR_ARGUMENT, "24 values");
     fails(predict_shape(free_of_it, 3, (int64_t[]){1, 4, 4}), MLC_ERROR_ARGUMENT, "along axis 1");
+    fails(predict_shape(free_of_it, 4, (int64_t[]){1, 2, 4, 2}), MLC_ERROR_ARGUMENT,
+          "along axis 1");
 }
 
 static mlc_model *for_images(const char *steps, int64_t height, int64_t width) {
@@ -138,7 +140,7 @@ TEST(a_global_pool_lets_images_have_any_size) {
             mlc_array_of(normals(330), MLC_F64, 4, (int64_t[]){1, sizes[c][0], sizes[c][1], 2});
         const mlc_dataset *data = dataset_of(x, (mlc_array){0});
         double wanted = *predictions_of(for_images(steps, sizes[c][0], sizes[c][1]), data, 1, 1),
-               got;
+               got = 0;
         near(*predictions_of(model, data, 1, 1), wanted, 1e-12);
         const mlc_array output = mlc_vector_f64(&got, 1);
         ok(mlc_predictor_predict(predictor, &x, &output, &fault));

@@ -55,7 +55,7 @@ TEST(a_last_step_is_that_of_the_sequence_so_far_whatever_fails) {
         built_for("", "gru units=4 output=all; lstm units=4; dense units=1", 4, FEATURES);
     mlc_predictor *predictor = stepping(model), *clone;
     const double *x = normals(STEPS * FEATURES);
-    double answer;
+    double answer = 0;
     for (size_t t = 0; t < STEPS; t++) {
         ok(take(predictor, x + t * FEATURES, &answer));
         near(answer, *whole(model, x, t + 1, 1), 1e-5);
@@ -77,7 +77,7 @@ TEST(an_overflow_leaves_the_state) {
     set_tensor(model, "rnn1.input_weights", (double[]){1, 1, 1});
     set_tensor(model, "rnn1.recurrent_weights", (double[]){1});
     mlc_predictor *predictor = stepping(model);
-    double sum;
+    double sum = 0;
     ok(take(predictor, (double[]){1, 2, 3}, &sum));
     fails(take(predictor, (double[]){3e38, 3e38, 3e38}, &sum), MLC_ERROR_DATA, "overflows");
     ok(take(predictor, (double[]){4, 0, 0}, &sum));

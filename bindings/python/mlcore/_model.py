@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref
@@ -293,8 +294,14 @@ class Model(Inspectable):
     def transform(self, x: Any) -> Array:
         """The rows as the transforms leave them, [rows, features]."""
         with self._lock:
-            real, width = self._layout().real, function("model_features")(self._handle)
-            return self._fill("transform", x, lambda shape: np.empty((shape[0], width), real))
+            layout, width = self._layout(), function("model_features")(self._handle)
+
+            def room(shape: tuple[int, ...]) -> Array:
+                """Sequences may have other steps than the model was built with."""
+                columns = width * math.prod(shape[1:]) // math.prod(layout.row_shape)
+                return np.empty((shape[0], columns), layout.real)
+
+            return self._fill("transform", x, room)
 
     def score(
         self,

@@ -1,0 +1,62 @@
+"""Lengths, other numbers of steps, and stepping."""
+
+import numpy as np
+import pytest
+
+from mlcore import Error, Model, Predictor, cross_validate
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(24, 6, 3))
+LENGTHS = RANDOM.integers(2, 7, 24)
+Y = np.arange(24) % 3
+
+
+def padded(steps, filler):
+    x = np.full((len(X), steps, 3), filler)
+    x[:, :6] = np.where(np.arange(6)[:, None] < LENGTHS[:, None, None], X, filler)
+    return x
+
+
+def network(output="last", **options):
+    model = Model("network", epochs=2, **options).add("standardize")
+    return model.add("gru", units=4, output=output).add("dense")
+
+
+def test_padding_changes_nothing():
+    def results(x):
+        model = network().fit(x, Y, lengths=LENGTHS).partial_fit(x, Y, lengths=LENGTHS)
+        return (
+            model.predict_proba(x, lengths=LENGTHS),
+            model.score(x, Y, lengths=LENGTHS),
+            model.forward(x, lengths=LENGTHS),
+            model.input_gradient(x, lengths=LENGTHS)[:, :6],
+            model.activations(x, "gru1", lengths=LENGTHS),
+        )
+
+    for got, wanted in zip(results(padded(40, np.nan)), results(padded(6, 0.0))):
+        np.testing.assert_allclose(got, wanted, atol=1e-6)
+    cross_validate(network(), padded(9, np.nan), Y, lengths=LENGTHS, folds=2)
+
+
+def test_a_bad_length_names_the_row_and_the_layer():
+    with pytest.raises(Error, match="row 0 has length 0, but layer gru1"):
+        network().fit(X, Y, lengths=np.arange(24) % 6)
+
+
+def test_results_follow_the_steps_of_x():
+    model = network("all").fit(X, np.arange(24 * 6).reshape(24, 6) % 3)
+    longer = np.concatenate([X, X], axis=1)
+    for call in model.predict_proba, model.forward, lambda x: model.activations(x, "gru1"):
+        assert call(longer).shape[:2] == (24, 12)
+        np.testing.assert_allclose(call(longer)[:, :6], call(X), atol=1e-6)
+    np.testing.assert_allclose(model.transform(longer)[:, 18:], model.transform(X))
+
+
+def test_a_predictor_steps_until_it_is_reset():
+    model = network("all").fit(X, np.arange(24 * 6).reshape(24, 6) % 3)
+    predictor = Predictor(model, stepping=True)
+    for row in X[:2]:
+        steps = [predictor.predict_proba(step[None]) for step in row[:2]]
+        steps.append(predictor.predict_proba(row[None, 2:]))
+        np.testing.assert_allclose(np.hstack(steps), model.predict_proba(row[None]), atol=1e-6)
+        predictor.reset()
