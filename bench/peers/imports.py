@@ -2,6 +2,7 @@
 
 A difference is the largest in an array, over the largest magnitude in PyTorch's array. A tensor's
 gradient is measured against the largest in its layer, since a bias before batch_norm has none.
+A network is left out in float32 if PyTorch's own rounding there takes half of the tolerance.
 """
 
 import argparse
@@ -46,6 +47,10 @@ def joined(rows: Any, like: list[Any]) -> Any:
     return np.concatenate([np.ravel(torch.as_tensor(piece).detach()) for piece in pieces])
 
 
+def weighted_sum(rows: list[Any], weights: Any) -> Any:
+    return sum((row * own[: len(row)]).sum() for row, own in zip(rows, weights))
+
+
 class Trial:
     """One network on both sides, and some rows."""
 
@@ -63,9 +68,27 @@ class Trial:
             if tensor.ndim == 1 and ("weight" in name or "running" in name):
                 tensor.uniform_(0.5, 1.5)  # batch_norm's, whose defaults would hide a mistake
         self.output_shape = self.twin(self.x).shape
+        self.is_sensitive = (
+            precision == "float32" and self.own_rounding() > TOLERANCES[precision] / 2
+        )
         self.outputs = self.twin.rows(self.x, self.lengths)  # raises if a window does not fit
         self.threads = dice.randint(1, 3)
         self.model = self.imported(self.twin.modules.state_dict())
+
+    def own_rounding(self) -> float:
+        """How far PyTorch's gradients are from those that it gives in float64."""
+        given, modules, gradients = torch.randn(self.output_shape), self.twin.modules, []
+        for real in (torch.float64, given.dtype):
+            modules.to(real)
+            rows = self.twin.rows(
+                self.x.to(real) if self.x.is_floating_point() else self.x, self.lengths
+            )
+            modules.zero_grad()
+            weighted_sum(rows, given).backward()
+            gradients.append(
+                [torch.cat([t.grad.flatten() for t in one.parameters()]).numpy() for one in modules]
+            )
+        return max(map(difference, *gradients))
 
     def imported(self, state: dict[str, Any]) -> mlcore.Model:
         model = mlcore.Model("network", precision=self.precision, loss=self.network.loss)
@@ -120,7 +143,7 @@ class Trial:
         wanted, ours = self.twin.rows(x, self.lengths), model.forward(self.x.numpy(), **self.ragged)
         yield "forward", difference(joined(ours, wanted), joined(wanted, wanted))
         given = torch.randn(ours.shape)
-        total = sum((row * weights[: len(row)]).sum() for row, weights in zip(wanted, given))
+        total = weighted_sum(wanted, given)
         gradient = model.backward(given.numpy(), input_gradient=has_gradient)
         if has_gradient:
             yield "input", difference(
@@ -188,15 +211,16 @@ def draw(family: str, seed: int, precision: str, path: Path) -> Trial:
 
 def check(family: str, seeds: range, precision: str, path: Path) -> bool:
     torch.set_default_dtype(getattr(torch, precision))
-    worst = defaultdict[str, float](float)
+    worst, left_out = defaultdict[str, float](float), 0
     for seed in seeds:
         trial = draw(family, seed, precision, path)
-        for name, value in trial.differences():
+        left_out += trial.is_sensitive
+        for name, value in () if trial.is_sensitive else trial.differences():
             worst[name] = np.maximum(worst[name], value)
             if not value <= TOLERANCES[precision]:
                 print(f"  seed {seed}: {name} differs by {value:.1e}: {trial.network}")
     cells = "".join(f"{worst[name]:>12.1e}" if name in worst else f"{'':>12}" for name in CHECKS)
-    print(f"{family:<14}{precision}{cells}", flush=True)
+    print(f"{family:<14}{precision}{cells}{left_out:>12}", flush=True)
     return all(value <= TOLERANCES[precision] for value in worst.values())
 
 
@@ -217,7 +241,7 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.networks)
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "Using padding='same' with even kernel")
-    print(" " * 21 + "".join(f"{name:>12}" for name in CHECKS))
+    print(" " * 21 + "".join(f"{name:>12}" for name in (*CHECKS, "left out")))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "state.safetensors")
         passed = [
