@@ -100,6 +100,13 @@ void mlc_array_write_part(const mlc_array *array, size_t row, mlc_range columns,
         memset(target.data, 0, count * mlc_real_size(wanted));
 }
 
+void mlc_array_clear(const mlc_array *array, size_t row, size_t first) {
+    const size_t end = mlc_array_row_size(array);
+    const size_t run = array->rank == 2 && array->strides[1] == 1 ? end - first : 1;
+    for (size_t j = first; j < end; j += run)
+        memset(mlc_array_address(array, row, j), 0, run * mlc_type_size((mlc_type)array->type));
+}
+
 double mlc_array_get(const mlc_array *array, size_t row, size_t column) {
     return mlc_element(array->data, (mlc_type)array->type, place_of(array, row, column));
 }

@@ -99,6 +99,9 @@ void mlc_array_write(const mlc_array *array, size_t first, size_t count, mlc_blo
 void mlc_array_write_part(const mlc_array *array, size_t row, mlc_range columns,
                           const double *source);
 
+/* Zeroes a row from column `first` on. */
+void mlc_array_clear(const mlc_array *array, size_t row, size_t first);
+
 /* One element, with `column` counted through the whole row. */
 void *mlc_array_address(const mlc_array *array, size_t row, size_t column);
 double mlc_array_get(const mlc_array *array, size_t row, size_t column);

@@ -21,6 +21,16 @@ static bool has_room(const mlc_engine *engine, const mlc_dataset *data) {
                                        : memcmp(own, &grid, sizeof grid) == 0);
 }
 
+/* The output's scaling for whole rows. That of targets knows only one position, so it is put in
+ * `copy` and told to repeat. */
+static const mlc_pipeline *row_scaling(const mlc_learner *learner, mlc_pipeline *copy) {
+    if (!learner->targets.count || !mlc_learner_unrolls(learner))
+        return mlc_learner_output_scaling(learner);
+    *copy = learner->targets;
+    copy->positions = 1;
+    return copy;
+}
+
 /* Makes everything that the three calls need. The stepper's state is made here too, if the options
  * name a rule, so that a step finds it ready. */
 static mlc_status make_room(mlc_model *model, const mlc_dataset *data, mlc_error *error) {
@@ -165,8 +175,12 @@ static mlc_status forward(mlc_model *model, const mlc_array *x, const mlc_array 
     if (mlc_graph_last(graph)->grid.rank)
         mlc_lines_flatten(result = model->loop.flat, mlc_runner_output(runner)->value,
                           mlc_runner_lines(runner, graph->count - 1), (mlc_range){0, rows});
-    mlc_pipeline_write(mlc_learner_output_scaling(learner), MLC_INVERT, &outputs, 0, rows, result,
+    mlc_pipeline copy;
+    mlc_pipeline_write(row_scaling(learner, &copy), MLC_INVERT, &outputs, 0, rows, result,
                        graph->precision, runner->scratch);
+    const size_t *starts = mlc_runner_output(runner)->starts;
+    for (size_t i = 0; starts && i < rows; i++) /* unscaling has moved the padding's zeros */
+        mlc_array_clear(&outputs, i, (starts[i + 1] - starts[i]) * mlc_graph_outputs(graph));
     learner->batches += training;
     model->loop.can_go_backward = true;
     return MLC_OK;
@@ -207,7 +221,8 @@ static mlc_status backward(mlc_model *model, const mlc_array *output_gradient,
                                         loop->x.columns, error));
     const mlc_node *last = mlc_runner_output(runner);
     const mlc_source given = mlc_dense_source(&outputs);
-    MLC_TRY(read_finite(runner, mlc_learner_output_scaling(learner), MLC_INVERT_GRADIENT,
+    mlc_pipeline copy;
+    MLC_TRY(read_finite(runner, row_scaling(learner, &copy), MLC_INVERT_GRADIENT,
                         last->starts ? loop->flat : last->gradient, &given, "output_gradient",
                         error));
     if (last->starts)

@@ -6,7 +6,6 @@
 #include "models/targets.h"
 
 #include <math.h>
-#include <string.h>
 
 /* An engine's outputs are turned in pieces of about this many, for the first-level cache. */
 enum { PIECE_SIZE = 2048 };
@@ -78,21 +77,13 @@ static void serve(const mlc_prediction *self, const mlc_runner *runner, size_t p
         }
 }
 
-/* Columns [first, end) of a row. */
-static void clear(const mlc_array *output, size_t row, size_t first, size_t end) {
-    const size_t run = output->rank == 2 && output->strides[1] == 1 ? end - first : 1;
-    for (size_t j = first; j < end; j += run)
-        memset(mlc_array_address(output, row, j), 0, run * mlc_type_size((mlc_type)output->type));
-}
-
-/* Each run of steps that lie evenly in the user's array is served as if it were an array of rows.
- */
+/* Each run of steps that lie evenly in the user's array is served as an array of rows. */
 static void serve_steps(const mlc_prediction *self, const mlc_runner *runner, size_t part,
                         size_t i) {
     const mlc_array *output = &self->output;
     const mlc_range lines = mlc_lines_of(mlc_runner_output(runner), (mlc_range){i, i + 1});
     const size_t row = runner->pass.first_row + i, count = lines.end - lines.begin;
-    const size_t size = mlc_array_row_size(output), width = self->columns;
+    const size_t width = self->columns;
     const size_t run = (size_t)output->shape[output->rank - 1] / width;
     const int64_t stride = output->strides[output->rank - 1];
     mlc_prediction piece = {self->learner, .workspace = self->workspace, .wish = self->wish};
@@ -105,7 +96,7 @@ static void serve_steps(const mlc_prediction *self, const mlc_runner *runner, si
         serve(&piece, runner, part,
               (mlc_range){lines.begin + k, lines.begin + mlc_min(k + run, count)}, 0);
     }
-    clear(output, row, count * width, size);
+    mlc_array_clear(output, row, count * width);
 }
 
 static void visit(void *context, mlc_lane *lane, size_t part) {

@@ -234,7 +234,7 @@ TEST(a_rows_loss_is_the_mean_over_its_steps) {
     const sample data = sample_of(1, 4);
     mlc_model *by_step, *flat;
     build_twins(&by_step, &flat, &data, "precision=float64 loss=cross_entropy");
-    double got[ROWS], each[MOST];
+    double got[ROWS] = {0}, each[MOST] = {0};
     const mlc_array rows = mlc_vector_f64(got, ROWS),
                     steps = mlc_vector_f64(each, (int64_t)data.count);
     ok(mlc_model_row_losses(by_step, data.padded, &rows, &fault));

@@ -41,6 +41,17 @@ def test_predictions_have_the_shape_of_y(y):
     assert model.predict(X[:, :4]).shape == y[:, :4].shape
 
 
+def test_the_own_loop_works_in_the_units_of_the_targets():
+    model = Model("network", epochs=1, precision="float64").add("standardize")
+    model.add("gru", units=4, output="all").add("dense")
+    model.fit(X, X[..., :2] * [100, 1] + 50, lengths=LENGTHS)
+    output = model.forward(X, lengths=LENGTHS)
+    np.testing.assert_allclose(output, model.predict(X, lengths=LENGTHS))
+    slopes = model.backward(np.ones_like(output), input_gradient=True)
+    rise = model.predict(X + 1e-6, lengths=LENGTHS) - model.predict(X - 1e-6, lengths=LENGTHS)
+    np.testing.assert_allclose(slopes.sum(), rise.sum() / 2e-6, rtol=1e-6)
+
+
 def test_a_flat_model_refuses_text_for_each_step():
     with pytest.raises(Error, match="named classes must be one column"):
         Model("network").add("dense").fit(X, np.where(REAL, TAGS, "a"))
