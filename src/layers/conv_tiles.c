@@ -11,8 +11,9 @@
  * value at p. Points that are nearly reciprocal keep the rounding close to that of a plain sum. */
 #include "layers/conv.h"
 
-#define A 0.625
-#define B 1.5
+/* Their products below are exact. */
+#define A 0.625F
+#define B 1.5F
 #define AA (A * A)
 #define BB (B * B)
 
@@ -26,7 +27,7 @@ static const real powers[FINITE][FINITE] = {
     {0, (AA * AA), (AA * AA), (BB * BB), (BB * BB)},
 };
 
-static const real scales[POINTS] = {(real)(1 / (AA * BB)),          (real)(0.5 / (AA * (AA - BB))),
+static const real scales[POINTS] = {(real)(1.0 / (AA * BB)),        (real)(0.5 / (AA * (AA - BB))),
                                     (real)(0.5 / (AA * (AA - BB))), (real)(0.5 / (BB * (BB - AA))),
                                     (real)(0.5 / (BB * (BB - AA))), 1};
 
