@@ -10,7 +10,7 @@
 
 /* A strip's patches and sums take about STRIP_BYTES. Kernels that pack the weights need
  * PACKED_STRIP rows to repay that. The others take their rows in groups that divide GROUP. */
-enum { STRIP_BYTES = 65536, PACKED_STRIP = 144, LONGEST_STRIP = 384, GROUP = 24 };
+enum { STRIP_BYTES = 32768, PACKED_STRIP = 144, LONGEST_STRIP = 384, GROUP = 24 };
 
 /* A slice of the weights that stays in the first-level cache while a strip goes by. */
 enum { SLICE_BYTES = 24576 };

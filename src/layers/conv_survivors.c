@@ -15,6 +15,9 @@ enum { CHUNK = 9, GROUP = 64 };
 /* A canvas may have this many times the input's positions. */
 enum { MOST_GROWTH = 4 };
 
+/* What it costs to look at one filter in one cell, in multiplications. */
+enum { LISTING_COST = 64 };
+
 typedef struct {
     real gradient;
     uint32_t corner; /* of its patch, in reals */
@@ -55,18 +58,21 @@ static size_t chunked_size(const layout *sizes) {
     return sizes->chunks * sizes->filters * CHUNK * LANES;
 }
 
-/* A survivor's vector costs about one and a half times what a product's does, and twice a tile's.
- */
-static bool pays(const layout *sizes, const mlc_layer *layer, size_t cell) {
-    const size_t sparsity = layer->activation->rectifies ? 2 * cell : cell;
-    return (mlc_tile_outputs(layer) > 1 ? 4 : 3) * sizes->chunks * CHUNK * LANES <
-           2 * sparsity * layer->tensors[WEIGHTS].rows;
+/* Costs are for one position, in multiplications of a product. A survivor's stores make its part of
+ * the input's gradient cost twice as much as a product's. A rectifier passes about half. */
+static bool pays(const layout *sizes, const mlc_layer *layer, size_t cell, bool to_input) {
+    const mlc_tensor *weights = &layer->tensors[WEIGHTS];
+    const size_t each = (to_input ? 3 : 1) * sizes->chunks * CHUNK * LANES;
+    const size_t survivors =
+        (LISTING_COST + (layer->activation->rectifies ? each / 2 : each)) * sizes->filters / cell;
+    const size_t products = (to_input ? 2 : 1) * weights->rows * weights->padded_columns;
+    return survivors < (mlc_tile_outputs(layer) > 1 ? products * 3 / 4 : products);
 }
 
 size_t mlc_survivors_room(const mlc_layer *layer, const mlc_layer *input) {
     const layout sizes = layout_of(layer, input);
     if (sizes.plane / LANES > MOST_GROWTH * input->grid.size || sizes.plane > MLC_MAX_WIDTH ||
-        !pays(&sizes, layer, MLC_LARGEST_CELL))
+        !pays(&sizes, layer, MLC_LARGEST_CELL, false))
         return 0;
     const size_t lists = (sizes.chunks * CHUNK + sizes.filters) * sizeof(size_t) +
                          sizes.filters * GROUP * sizeof(survivor);
@@ -80,7 +86,7 @@ static const mlc_layer *input_of(const mlc_conv *conv) {
 bool mlc_survivors_pay(const mlc_conv *conv) {
     const layout sizes = layout_of(conv->layer, input_of(conv));
     return conv->output->is_merged && mlc_survivors_room(conv->layer, input_of(conv)) &&
-           pays(&sizes, conv->layer, conv->tall * conv->wide);
+           pays(&sizes, conv->layer, conv->tall * conv->wide, conv->input->gradient.data);
 }
 
 /* Copies from the layout of the weights to that of the chunks, or back. */

@@ -72,8 +72,7 @@ static bool has_own_starts(const mlc_layer *layer, const mlc_layer *layers) {
     return layer->grid.rank && (layer->type->sees || !layers[layer->inputs[0]].grid.rank);
 }
 
-/* A runner whose gradients reach the input serves those who look inside, and merges nothing. */
-static bool merges_next(const mlc_graph *graph, size_t place, mlc_reach reach) {
+bool mlc_merges_next(const mlc_graph *graph, size_t place, mlc_reach reach) {
     const mlc_layer *layer = &graph->layers[place], *last = mlc_graph_last(graph);
     if (reach == MLC_TO_INPUT || !place || !layer->type->merges || layer == last)
         return false;
@@ -93,7 +92,7 @@ static void plan_node(mlc_node *nodes, const mlc_graph *graph, size_t place, siz
                       size_t entries, mlc_reach reach, size_t threads, mlc_arena *arena) {
     const mlc_layer *layer = &graph->layers[place];
     const mlc_precision precision = graph->precision;
-    const bool is_merged = merges_next(graph, place, reach);
+    const bool is_merged = mlc_merges_next(graph, place, reach);
     const size_t lines = mlc_product(capacity, layer[is_merged].grid.size);
     const size_t width = layer->shape.size;
     const size_t sharing = place && !layer->grid.rank ? threads : 1; /* others are cut by rows */

@@ -26,6 +26,10 @@ typedef struct {
  * cache. */
 size_t mlc_row_stride(size_t width);
 
+/* Whether a layer will do the next one's work too, and so store no output of its own. A runner
+ * whose gradients reach the input serves those who look inside, and merges nothing. */
+bool mlc_merges_next(const mlc_graph *graph, size_t place, mlc_reach reach);
+
 /* Makes room for `capacity` rows, and at least `scratch_bytes` for each thread. A sparse input,
  * with `entries` in a typical row, needs none. Check arena->failed afterwards. */
 mlc_runner mlc_runner_plan(const mlc_graph *graph, size_t capacity, size_t entries, mlc_reach reach,

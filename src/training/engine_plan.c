@@ -57,10 +57,18 @@ static bool can_keep_sparse(const mlc_learner *learner) {
     return !learner->inputs.count && !learner->is_autoencoder;
 }
 
+static mlc_reach reach_for(mlc_duty duty) {
+    return duty == MLC_TO_PREDICT ? MLC_NO_GRADIENTS
+           : duty == MLC_TO_TRAIN ? MLC_TO_PARAMETERS
+                                  : MLC_TO_INPUT;
+}
+
 static size_t block_rows(const mlc_graph *graph, mlc_duty duty, bool sparse, size_t efficient) {
     size_t bytes = 0, fewest = 1;
     for (const mlc_layer *layer = graph->layers + sparse; layer < graph->layers + graph->count;
          layer++) {
+        if (mlc_merges_next(graph, (size_t)(layer - graph->layers), reach_for(duty)))
+            continue;
         const bool is_spared =
             duty == MLC_TO_PREDICT && layer->scratch_width && layer->type->scratch_is_for_backward;
         bytes +=
@@ -88,6 +96,18 @@ static bool is_thin(const mlc_graph *graph, mlc_duty duty, mlc_load load) {
            mlc_product(load.batch, load.entries) < graph->layers[0].shape.size;
 }
 
+/* A weight that serves a whole grid costs little to sum over the lanes, beside its work. This
+ * counts the others, which a row uses once. */
+static size_t count_single_uses(const mlc_graph *graph) {
+    if (!graph->grid.rank)
+        return graph->trained;
+    size_t count = 0;
+    for (const mlc_layer *layer = graph->layers + 1; layer < graph->layers + graph->count; layer++)
+        if (layer->tensor_count && !graph->layers[layer->inputs[0]].grid.rank)
+            count += layer->cost;
+    return count;
+}
+
 static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, size_t threads) {
     /* Reading a value from memory costs about as much as 32 multiplications. */
     const size_t values = load.entries ? load.entries : graph->layers[0].shape.size;
@@ -100,8 +120,7 @@ static size_t count_lanes(const mlc_graph *graph, mlc_duty duty, mlc_load load, 
         return lanes;
     const bool affordable =
         lanes * graph->trained * mlc_real_size(graph->precision) <= MOST_GRADIENT_BYTES;
-    const bool worthwhile =
-        graph->trained <= SMALL_NETWORK || batch > SHARED_ROWS || graph->grid.rank;
+    const bool worthwhile = count_single_uses(graph) <= SMALL_NETWORK || batch > SHARED_ROWS;
     return affordable && worthwhile && !graph->couples_rows ? lanes : 1;
 }
 
@@ -120,9 +139,7 @@ static void plan_lane(mlc_engine *engine, mlc_lane *lane, mlc_duty duty, size_t 
     const size_t scratch = mlc_max(
         scratch_to_measure(engine, graph),
         mlc_max(mlc_pipeline_scratch(&learner->inputs), mlc_pipeline_scratch(&learner->targets)));
-    const mlc_reach reach = duty == MLC_TO_PREDICT ? MLC_NO_GRADIENTS
-                            : duty == MLC_TO_TRAIN ? MLC_TO_PARAMETERS
-                                                   : MLC_TO_INPUT;
+    const mlc_reach reach = reach_for(duty);
     mlc_arena *arena = &engine->arena;
     lane->runner =
         mlc_runner_plan(graph, engine->block, engine->keeps_sparse ? engine->load.entries : 0,
