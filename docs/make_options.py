@@ -31,7 +31,8 @@ def values(option: dict[str, str]) -> str:
     if option["type"] == "text":
         return "text"
     low, high, *words = option["values"].split()
-    return " or ".join([f"{option['type']} in {low} {high}", *(f"`{word}`" for word in words)])
+    kind = "integer, or two as in `3,5`," if option["type"] == "pair" else option["type"]
+    return " or ".join([f"{kind} in {low} {high}", *(f"`{word}`" for word in words)])
 
 
 def component(item: dict[str, Any]) -> Iterator[str]:
