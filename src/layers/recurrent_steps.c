@@ -2,6 +2,9 @@
 #include "layers/recurrent_inside.h"
 #include "layers/runner.h"
 
+/* Our own loops, which pass over zeros, lose to GEMM on many short rows however sparse they are. */
+enum { FEW_ROWS = 12, LONG_ROW = 64 };
+
 typedef struct {
     mlc_tensor layout;
     const real *values;
@@ -66,8 +69,7 @@ static walk walk_of(const mlc_layer *layer, const mlc_pass *pass, size_t directi
 static void in_groups(void (*run)(const walk *, const group *), const walk *job, mlc_range rows) {
     const size_t *starts = job->input->starts, most = mlc_even_step(rows.end - rows.begin, GROUP);
     for (size_t first = rows.begin; first < rows.end; first += most) {
-        group some;
-        some.count = mlc_min(most, rows.end - first);
+        group some = {.count = mlc_min(most, rows.end - first)};
         some.lines = (mlc_range){starts[first], starts[first + some.count]};
         for (size_t row = first; row < first + some.count; row++) {
             const member next = {row, starts[row], starts[row + 1] - starts[row]};
@@ -138,8 +140,9 @@ static void clear(mlc_block block, size_t rows, size_t width) {
 static void multiply(const walk *job, mlc_block y, mlc_block x, size_t rows, const matrix *w,
                      bool adds, size_t turn) {
     const mlc_tensor *layout = &w->layout;
-    const bool skips = job->avoids_blas || mlc_skipping_pays(x, rows, layout->rows);
-    const size_t width = skips ? 4 * PANEL : layout->panel;
+    const bool may_skip = rows <= FEW_ROWS || layout->rows >= LONG_ROW;
+    const bool skips = job->avoids_blas || (may_skip && mlc_skipping_pays(x, rows, layout->rows));
+    const size_t width = skips ? 4 * PANEL : mlc_max(layout->panel, PANEL);
     const size_t count = mlc_divide_up(layout->padded_columns, width);
     clear(y, skips && !adds ? rows : 0, layout->padded_columns);
     for (size_t n = 0; n < count; n++) {
@@ -196,8 +199,7 @@ static void group_forward(const walk *job, const group *rows) {
     for (size_t i = 0; carried.data && i < rows->count; i++)
         copy(block_at(job->states, i, 0), block_at(carried, rows->members[i].row, 0), state_size);
 
-    stretch part;
-    part.steps = part.records = (mlc_range){0};
+    stretch part = {0};
     for (size_t running = rows->count; next_stretch(&part, job, rows);) {
         const size_t count = part.records.end - part.records.begin;
         mlc_block records = job->node->scratch.data

@@ -43,8 +43,8 @@ mlc_range mlc_cut_ragged(size_t rows, size_t (*length)(const void *context, size
     for (size_t row = 0; row < rows; row++)
         left += length(context, row);
     mlc_range range = {0};
-    for (size_t piece = 0; piece <= part; piece++) {
-        const size_t later = parts - piece - 1, due = left / (later + 1);
+    for (size_t pieces = parts; pieces && pieces >= parts - part; pieces--) {
+        const size_t later = pieces - 1, due = left / pieces;
         size_t taken = 0;
         range.begin = range.end;
         do

@@ -258,7 +258,7 @@ TEST(threads_repeat_their_bits_and_agree_with_one_thread) {
         "gru units=21 output=all; batch_norm; lstm units=35 bidirectional=true; dense"};
     for (size_t n = 0; n < 2 * COUNT(networks); n++) {
         mlc_model *models[3];
-        for (size_t m = 0; m < COUNT(models); m++) {
+        for (size_t m = 0; m < 3; m++) {
             char options[128];
             (void)sprintf(options,
                           "precision=float64 epochs=1 batch_size=35 optimizer=%s threads=%d",
