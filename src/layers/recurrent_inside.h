@@ -39,7 +39,6 @@ static inline mlc_record record_of(const mlc_layer *layer) {
 static inline mlc_tensor weights_of(const char *name, size_t rows, size_t columns) {
     mlc_tensor weights = mlc_tensor_table(name, rows, columns);
     weights.role = MLC_WEIGHTS;
-    if (mlc_blas_is_unpacked())
-        weights.panel = PANEL;
+    weights.panel = mlc_blas_is_unpacked() ? PANEL : mlc_max(weights.padded_columns, PANEL);
     return weights;
 }

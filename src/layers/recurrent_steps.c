@@ -142,7 +142,7 @@ static void multiply(const walk *job, mlc_block y, mlc_block x, size_t rows, con
     const mlc_tensor *layout = &w->layout;
     const bool may_skip = rows <= FEW_ROWS || layout->rows >= LONG_ROW;
     const bool skips = job->avoids_blas || (may_skip && mlc_skipping_pays(x, rows, layout->rows));
-    const size_t width = skips ? 4 * PANEL : mlc_max(layout->panel, PANEL);
+    const size_t width = skips ? 4 * PANEL : layout->panel;
     const size_t count = mlc_divide_up(layout->padded_columns, width);
     clear(y, skips && !adds ? rows : 0, layout->padded_columns);
     for (size_t n = 0; n < count; n++) {

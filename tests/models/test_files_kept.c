@@ -25,6 +25,9 @@ static const struct {
      "concat from=input; dense"},
     {"1-regressor", "network", "epochs=3 loss=huber delta=0.5 optimizer=momentum precision=float64",
      "standardize; dense units=4 activation=tanh; dense"},
+    {"1-recurrent", "network", "epochs=3 precision=float64",
+     "rnn units=2 output=all; rnn units=2 output=all activation=relu; gru units=2 output=all "
+     "bidirectional=true truncate=2; lstm units=3; dense"},
     {"1-pools", "network", "epochs=3 precision=float64",
      "embedding tokens=6 size=3; max_pool stride=1 padding=1; batch_norm; average_pool "
      "padding=same size=3 stride=1; "
