@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref
