@@ -75,7 +75,7 @@ TEST(activations_and_gradients_are_those_of_a_plain_loop) {
     const double *deviation = tensor_of(model, "standardize1.deviation");
     const mlc_dataset *forms[] = {dense, sparse_of(x, ROWS, COLUMNS, none),
                                   range_of(dense, 700, ROWS - 700)};
-    for (size_t form = 0; form < COUNT(forms); form++) {
+    for (size_t form = 0; form < 3; form++) {
         mlc_array layout;
         const double *y = activations_of(model, "dense1", forms[form], &layout);
         const double *gradient = gradient_of(model, "dense1", UNIT, forms[form]);
@@ -101,7 +101,7 @@ TEST(a_linear_models_gradient_is_its_coefficients_in_the_users_units) {
     const mlc_model *models[] = {
         fitted_to(data, "linear", "", "standardize"),
         fitted_to(data, "network", "optimizer=lbfgs precision=float64", "standardize; dense")};
-    for (size_t i = 0; i < COUNT(models); i++) {
+    for (size_t i = 0; i < 2; i++) {
         const double *gradient = gradient_of(models[i], NULL, 0, data);
         near(gradient[38], 3e-3, 1e-7);
         near(gradient[39], -50, 1e-3);

@@ -20,7 +20,7 @@ static double maximize(const mlc_model *model, const char *layer, const mlc_data
 /* A value goes to a bound if w range exceeds l1, and otherwise as near to 0 as it may. */
 TEST(a_linear_score_ends_at_its_bounds_or_exactly_at_zero) {
     enum { COLUMNS = 60 };
-    double corners[2][COLUMNS], w[COLUMNS], x[COLUMNS];
+    double corners[2][COLUMNS], w[COLUMNS], x[COLUMNS] = {0};
     for (size_t j = 0; j < COLUMNS; j++) {
         const double range = pow(10, 12 * uniform() - 6);
         corners[0][j] = range * (2 * uniform() - 1.5);
@@ -50,7 +50,7 @@ TEST(a_linear_score_ends_at_its_bounds_or_exactly_at_zero) {
 TEST(a_peak_is_found_and_shrunk_whatever_the_units) {
     for (int power = -6; power <= 6; power += 6) {
         const double unit = pow(10, power);
-        double rows[30][2], y[30], x[2];
+        double rows[30][2], y[30], x[2] = {0};
         for (size_t i = 0; i < 30; i++) {
             const double a = i < 2 ? 100 * (double)i - 50 : 100 * uniform() - 50;
             const double b = i < 2 ? 100 * (double)i - 50 : 100 * uniform() - 50;
@@ -79,7 +79,7 @@ TEST(a_filter_is_most_excited_by_its_own_signs) {
     uint8_t image[16] = {255};
     const mlc_dataset *examples =
         dataset_of(mlc_array_of(image, MLC_U8, 3, (int64_t[]){1, 4, 4}), none);
-    double x[16];
+    double x[16] = {0};
     near(maximize(model, "conv2d1", examples, "", x, 16), 4 * 255 - 2000, 1e-9);
     for (size_t i = 0; i < 16; i++)
         near(x[i], w[i / 4 % 2 * 2 + i % 2] > 0 ? 255 : 0, 0);
@@ -116,7 +116,7 @@ TEST(the_seed_fixes_the_result) {
 }
 
 TEST(absent_rows_missing_values_and_padding_set_no_bounds) {
-    double rows[] = {1, 2, NAN, 50, 3, 60}, x[2];
+    double rows[] = {1, 2, NAN, 50, 3, 60}, x[2] = {0};
     mlc_dataset *data = dataset_of(mlc_matrix_f64(rows, 3, 2), none);
     mlc_model *model = model_of("network", "", "impute; dense units=1");
     ok(mlc_model_build_for(model, data, &fault));
