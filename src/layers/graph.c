@@ -127,6 +127,7 @@ static mlc_status plan_layer(mlc_graph *graph, mlc_layer *layer, size_t targets,
 /* `layer` has its inputs, and the grid that its plan starts from. */
 static mlc_status append(mlc_graph *graph, mlc_layer layer, size_t targets, mlc_error *error) {
     const mlc_component *const *activations = mlc_catalog_for(graph->precision)->activations;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the catalog has every inserted type */
     layer.type = mlc_layer_named(layer.type->component.name, graph->precision);
     layer.activation = find_in(
         activations, NULL, (layer.activation ? &layer.activation->component : *activations)->name);

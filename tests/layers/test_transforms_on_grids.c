@@ -154,6 +154,28 @@ TEST(an_autoencoder_is_unscaled_at_each_step) {
              1e-6);
 }
 
+TEST(the_own_loop_unscales_the_targets_of_each_step) {
+    seed_random(6);
+    sequences s = random_sequences(4, 1, 5, 2);
+    double targets[40] = {0}, outputs[40] = {0}, sums[2] = {0};
+    for (size_t j = 0; j < 40; j++)
+        targets[j] = 7 * s.x[j] + 30;
+    s.y = cube_of(targets, 4, 5, 2);
+    mlc_model *model = fitted_to(ragged(s), "network", "epochs=1 precision=float64",
+                                 "standardize; gru units=3 output=all; dense");
+    const mlc_array x = x_of(s), lengths = lengths_of(s), y = cube_of(outputs, 4, 5, 2);
+    ok(mlc_model_forward_ragged(model, &x, &lengths, 0, &y, &fault));
+    all_near(outputs, predictions_of(model, ragged(s), 4, 10), 40, 1e-12);
+
+    const double *deviation = tensor_of(model, "targets.deviation");
+    for (size_t j = 0; j < 40; j++)
+        sums[j % 2] += (int64_t)(j % 10 / 2) < s.lengths[j / 10] ? s.x[j] * deviation[j % 2] : 0;
+    const mlc_array gradient = mlc_vector_f64(outputs, 2);
+    ok(mlc_model_backward(model, &x, NULL, &fault));
+    ok(mlc_model_get_gradient(model, "dense1.bias", &gradient, &fault));
+    all_near(outputs, sums, 2, 1e-12);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIDY(each_real_step_is_a_row),
@@ -161,6 +183,7 @@ int main(void) {
         TIDY(one_hot_tokens_are_fitted_saved_and_loaded),
         TIDY(gradients_go_back_through_each_step),
         TIDY(an_autoencoder_is_unscaled_at_each_step),
+        TIDY(the_own_loop_unscales_the_targets_of_each_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
