@@ -20,32 +20,38 @@ mlcore_sources(plain kernels blas blas_${MLCORE_BLAS} dispatch gram lapack momen
                variant)
 mlcore_sources(plain optimizer gradient_check lbfgs line_search optimizer quadratic schedule search
                stepper)
-mlcore_sources(plain data array check classes dataset deal names rows source stream views windows)
+mlcore_sources(plain data array check classes dataset deal names rows sequences source stream views
+               windows)
 mlcore_sources(plain io decimal file idx libsvm lines replace safetensors)
-mlcore_sources(plain layers fold graph layer pipeline pipeline_passes pipeline_unscale runner sink)
+mlcore_sources(plain layers decoder fold graph layer lines pipeline pipeline_passes pipeline_unscale
+               pytorch runner sink window)
 mlcore_sources(plain layers/transforms typical)
 mlcore_sources(plain training descent engine engine_plan learner monitor quasi_newton report stall
                training watch whitening)
-mlcore_sources(plain models adaline attempt build coefficients contents description fit gaussian
-               import intervals kmeans linear load logistic model naive_bayes network own_loop
-               perceptron predict prediction predictor reporting save snapshot steps targets tensors
-               transforming)
+mlcore_sources(plain models adaline attempt build coefficients contents decoding description fit
+               gaussian import intervals kmeans linear load logistic model naive_bayes network
+               own_loop perceptron predict prediction predictor reporting save snapshot spelling
+               steps targets tensors transforming unroll)
 mlcore_sources(plain models/generative gather sphering tally)
 mlcore_sources(plain models/kmeans clustering lloyd sample seeding)
 mlcore_sources(plain models/least_squares basis frame iterative least_squares pass refine sparse
                survey sweep tall triangle wide)
 mlcore_sources(plain models/linear coordinates interior_point lasso regression)
 mlcore_sources(plain models/logistic dual focus hessian inference optimum passes solver)
+mlcore_sources(plain models/inspect maximize probe summary)
 mlcore_sources(plain evaluation bias_variance comparison contest division jobs metric metric_labels
-               metric_scores metric_values out_of_fold ridge score shortcut space study tables)
+               metric_scores metric_sequences metric_values out_of_fold ridge score shortcut space
+               study tables)
 mlcore_sources(plain library library)
 
 # Vector code, compiled for each instruction set in both precisions...
 mlcore_sources(both kernels distances loops)
 mlcore_sources(both optimizer adam momentum rmsprop rules sgd)
 mlcore_sources(both layers activations add affine affine_row affine_skipping affine_sparse
-               affine_turned batch_norm catalog centres concat dense discriminants dropout
-               generative likelihoods losses maxout measure verdict)
+               affine_turned batch_norm catalog centres concat conv conv_products conv_strips
+               conv_survivors conv_tiles ctc dense discriminants dropout embedding flatten
+               generative gru likelihoods losses lstm maxout measure pooling recurrent
+               recurrent_steps rnn verdict)
 mlcore_sources(both models/kmeans loops)
 
 # ...or in float64 alone.
@@ -56,11 +62,6 @@ mlcore_sources(float64 models perceptron_rule)
 mlcore_sources(float64 models/generative tally_loops)
 mlcore_sources(float64 models/logistic loops)
 mlcore_sources(float64 evaluation error_sums)
-
-file(GLOB parts CONFIGURE_DEPENDS parts/*.cmake)
-foreach(part IN LISTS parts)
-  include(${part})
-endforeach()
 
 add_library(mlcore_plain OBJECT ${plain})
 target_compile_definitions(mlcore_plain PRIVATE MLC_VERSION="${PROJECT_VERSION}")

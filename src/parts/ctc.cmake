@@ -1,5 +1,0 @@
-mlcore_sources(plain data sequences)
-mlcore_sources(both layers ctc)
-mlcore_sources(plain layers decoder)
-mlcore_sources(plain models decoding spelling)
-mlcore_sources(plain evaluation metric_sequences)

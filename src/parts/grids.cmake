@@ -1,2 +1,0 @@
-mlcore_sources(plain layers lines)
-mlcore_sources(both layers flatten)

@@ -1,1 +1,0 @@
-mlcore_sources(plain models/inspect maximize probe summary)

@@ -1,1 +1,0 @@
-mlcore_sources(both layers pooling embedding)

@@ -1,1 +1,0 @@
-mlcore_sources(both layers rnn lstm gru recurrent recurrent_steps)

@@ -1,1 +1,0 @@
-mlcore_sources(plain layers pytorch)

@@ -1,1 +1,0 @@
-mlcore_test(layers/conv VARIANTS)

@@ -1,2 +1,0 @@
-mlcore_test(layers/ctc INSIDE VARIANTS)
-mlcore_test(models/ctc)

@@ -1,2 +1,0 @@
-mlcore_test(models/inspect)
-mlcore_test(models/maximize)

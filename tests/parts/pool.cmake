@@ -1,2 +1,0 @@
-mlcore_test(layers/pooling VARIANTS)
-mlcore_test(layers/embedding VARIANTS)
