@@ -45,7 +45,7 @@ class Labels(NamedTuple):
 
 
 def _without_padding(array: Array, lengths: Array | None) -> Array:
-    """Labels [rows, steps], with a real one in place of whatever the padded steps hold."""
+    """Text [rows, steps], with a real label in place of whatever the padded steps hold."""
     if lengths is None or array.ndim != 2 or lengths.shape != array.shape[:1]:
         return array
     counts = np.arange(array.shape[1]) < lengths[:, None]
@@ -74,10 +74,9 @@ def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:
     array = plain(values, name)
     if array.dtype.kind in "fiu" or not array.size:
         return Labels(numeric(array if array.size else np.empty(array.shape), name))
-    array = _without_padding(array, lengths)
     kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
     if array.ndim and any(issubclass(kind, str) for kind in kinds):
-        return _from_text(array, name)
+        return _from_text(_without_padding(array, lengths), name)
     coded = numeric(array, name)
     return Labels(coded, BOOLS if kinds <= {bool, np.bool_} and coded.size == len(coded) else ())
 

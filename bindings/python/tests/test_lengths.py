@@ -60,3 +60,12 @@ def test_a_predictor_steps_until_it_is_reset():
         steps.append(predictor.predict_proba(row[None, 2:]))
         np.testing.assert_allclose(np.hstack(steps), model.predict_proba(row[None]), atol=1e-6)
         predictor.reset()
+
+
+@pytest.mark.parametrize("dtype", [bool, object])
+def test_the_columns_of_flat_targets_are_not_taken_for_steps(dtype):
+    y = np.arange(24 * 7).reshape(24, 7) % 3 // 2
+    model = network(loss="binary_cross_entropy")
+    wanted = model.fit(X, y, lengths=LENGTHS).predict_scores(X)
+    got = model.fit(X, y.astype(dtype), lengths=LENGTHS).predict_scores(X)
+    np.testing.assert_array_equal(got, wanted)
