@@ -137,6 +137,8 @@ class Model(Inspectable):
         loss on stderr. `callback` sees each epoch's Progress, and cancels by returning True.
         """
         rows = as_rows(x, y, sample_weight, lengths=lengths, classes=classes)
+        if lengths is not None and isinstance(validation, tuple):
+            raise Error("a tuple has no lengths; give validation=Dataset(x, y, lengths=...)")
         with self._lock, Relay() as relay:
             naming = self._learn_naming(rows)
             if validation is not None:

@@ -69,3 +69,8 @@ def test_the_columns_of_flat_targets_are_not_taken_for_steps(dtype):
     wanted = model.fit(X, y, lengths=LENGTHS).predict_scores(X)
     got = model.fit(X, y.astype(dtype), lengths=LENGTHS).predict_scores(X)
     np.testing.assert_array_equal(got, wanted)
+
+
+def test_validation_rows_cannot_lose_their_lengths_in_a_tuple():
+    with pytest.raises(Error, match="a tuple has no lengths"):
+        network().fit(X, Y, lengths=LENGTHS, validation=(X, Y, LENGTHS))
