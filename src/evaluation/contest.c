@@ -401,7 +401,7 @@ static mlc_status refit(mlc_model **best, const mlc_model *model, const mlc_data
     (*best)->callback = model->callback;
     (*best)->user = model->user;
     mlc_watch watch = mlc_model_watch(model);
-    const mlc_status status = mlc_model_fit_under(&watch, *best, dataset, error);
+    const mlc_status status = mlc_model_fit_under(&watch, *best, model, dataset, error);
     if (status) {
         mlc_model_free(*best);
         *best = NULL;

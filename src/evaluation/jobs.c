@@ -35,5 +35,5 @@ mlc_status mlc_fit_variant(mlc_model **fitted, const mlc_model *model, const cha
                            mlc_error *error) {
     MLC_TRY(mlc_model_vary(fitted, model, changes, error));
     (*fitted)->settings.training.threads = (int64_t)threads;
-    return mlc_model_fit_under(watch, *fitted, train, error);
+    return mlc_model_fit_under(watch, *fitted, model, train, error);
 }

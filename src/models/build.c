@@ -106,8 +106,9 @@ mlc_status mlc_model_finish_learner(mlc_learner *learner, const mlc_model *model
     mlc_graph_initialize(&learner->graph,
                          training->solver ? MLC_INIT_ZEROS : (mlc_init)training->init,
                          (uint64_t)training->seed);
-    if (model->learner)
-        keep_frozen(&learner->graph, &model->learner->graph);
+    const mlc_learner *old = model->learner ? model->learner : model->original;
+    if (old)
+        keep_frozen(&learner->graph, &old->graph);
     return MLC_OK;
 }
 

@@ -177,12 +177,14 @@ mlc_status mlc_model_partial_fit(mlc_model *model, const mlc_dataset *train, mlc
     return fit_model(model, train, NULL, true, NULL, error);
 }
 
-mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_dataset *train,
-                               mlc_error *error) {
+mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_model *original,
+                               const mlc_dataset *train, mlc_error *error) {
     mlc_float_mode host = mlc_float_mode_enter();
     const bool may_begin = !mlc_watch_says_stop(watch, &host);
     mlc_float_mode_leave(host);
+    model->original = original->learner;
     const mlc_status status =
         may_begin ? fit_model(model, train, NULL, false, watch, error) : MLC_OK;
+    model->original = NULL;
     return watch->has_stopped ? MLC_FAIL(error, MLC_ERROR_STATE, "interrupted") : status;
 }

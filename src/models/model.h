@@ -43,7 +43,8 @@ struct mlc_model {
     mlc_interrupt interrupt;
     void *interrupt_user;
 
-    mlc_learner *learner; /* NULL until it is built or fitted */
+    mlc_learner *learner;        /* NULL until it is built or fitted */
+    const mlc_learner *original; /* during mlc_model_fit_under: for its frozen table; or NULL */
     mlc_report report;
     bool is_fitting;
     mlc_snapshot *_Atomic snapshot; /* of `learner`, for predictors to share; or NULL */
@@ -67,9 +68,10 @@ static inline mlc_watch mlc_model_watch(const mlc_model *model) {
     return mlc_watch_begin(model->interrupt, model->interrupt_user);
 }
 
-/* One of the fits of a larger call, without validation. MLC_ERROR_STATE: the watch has stopped. */
-mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_dataset *train,
-                               mlc_error *error);
+/* One of the fits of a larger call on `original`, of which `model` is a variant. It has no
+ * validation. MLC_ERROR_STATE: the watch has stopped. */
+mlc_status mlc_model_fit_under(mlc_watch *watch, mlc_model *model, const mlc_model *original,
+                               const mlc_dataset *train, mlc_error *error);
 
 /* A model without steps, and with the options `base` overridden by `changes`. */
 mlc_status mlc_model_create(mlc_model **model, const mlc_kind *kind, const char *base,

@@ -105,6 +105,25 @@ TEST(a_frozen_table_outlasts_fits_and_files_and_has_no_moments) {
     ok(mlc_model_fit(model, data, NULL, &fault));
 }
 
+TEST(a_search_keeps_a_frozen_table) {
+    const mlc_dataset *data =
+        dataset_of(mlc_matrix_i32((int32_t[]){1, 2, 3, 0}, 4, 1), mlc_vector_f64(normals(4), 4));
+    mlc_model *model =
+        built("precision=float64 loss=mse",
+              "embedding tokens=4 size=3 frozen=true; global_max_pool; dense units=1", 1);
+    const double *table = normals(12);
+    set_tensor(model, "embedding1.weights", table);
+    mlc_model *best, *fold;
+    mlc_study *study;
+    ok(mlc_model_search(NULL, &best, model, data, "epochs=1,2", "folds=2 metric=mse", &fault));
+    all_near(tensor_of(kept_model(best), "embedding1.weights"), table, 12, 0);
+    ok(mlc_model_cross_validate(&study, model, data, "folds=2 metric=mse keep_models=true",
+                                &fault));
+    ok(mlc_study_model(&fold, study, 1, &fault));
+    mlc_study_free(study);
+    all_near(tensor_of(kept_model(fold), "embedding1.weights"), table, 12, 0);
+}
+
 /* Row 1 holds the token at its last step. */
 static void check_token(double token, bool is_padding) {
     const double values[] = {0, 8, 3, token};
@@ -160,6 +179,7 @@ int main(void) {
         TIDY(tokens_of_any_type_pick_their_rows),
         TIDY(a_large_table_is_updated_by_the_dense_formulas),
         TIDY(a_frozen_table_outlasts_fits_and_files_and_has_no_moments),
+        TIDY(a_search_keeps_a_frozen_table),
         TIDY(a_bad_token_is_an_error_unless_it_is_padding),
         TIDY(an_embedding_refuses_what_would_change_its_tokens),
     };
