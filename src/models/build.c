@@ -47,13 +47,22 @@ mlc_status mlc_model_sketch(const mlc_learner **sketch, const mlc_model *model, 
     if (!outlook.grid.rank)
         return MLC_OK;
     mlc_learner *self = mlc_take(arena, 1, sizeof *self);
-    if (!self)
+    mlc_layer *layers = mlc_take(arena, model->layer_count, sizeof *layers);
+    if (!self || !layers)
         return MLC_OUT_OF_MEMORY(error, "the layers");
+    const mlc_precision precision = (mlc_precision)model->settings.training.precision;
+    /* Transforms may yet change the input's width. A concat has the grid of a sum, at any widths.
+     */
+    for (size_t i = 0; i < model->layer_count; i++) {
+        layers[i] = model->layers[i];
+        if (i && layers[i].type->joins && model->transforms.count)
+            layers[i].type = mlc_layer_named("concat", precision);
+    }
     self->shape = input;
     self->outlook = outlook;
     *sketch = self;
-    return mlc_graph_plan(&self->graph, model->layers, model->layer_count, input, 2, MLC_FLOAT32,
-                          arena, error);
+    return mlc_graph_plan(&self->graph, layers, model->layer_count, input, 2, precision, arena,
+                          error);
 }
 
 /* Of a row that comes out of the transforms. */

@@ -74,3 +74,20 @@ def test_the_columns_of_flat_targets_are_not_taken_for_steps(dtype):
 def test_validation_rows_cannot_lose_their_lengths_in_a_tuple():
     with pytest.raises(Error, match="a tuple has no lengths"):
         network().fit(X, Y, lengths=LENGTHS, validation=(X, Y, LENGTHS))
+
+
+def test_a_sum_takes_the_input_at_its_transformed_width():
+    def residual(units):
+        model = Model("network", epochs=1).add("polynomial", degree=2)
+        model.add("gru", units=units, output="all").add("add", from_="input")
+        return model.add("gru", units=2).add("dense")
+
+    assert residual(9).fit(X, Y).predict(X).shape == (24,)
+    with pytest.raises(Error, match="gru1 has 3 outputs, but input has 9"):
+        residual(3).fit(X, Y)
+
+
+def test_float64_fits_more_tokens_than_float32_tells_apart():
+    model = Model("network", precision="float64").add("embedding", tokens=2**24 + 1, size=1)
+    with pytest.raises(Error, match="y is .rows., but"):  # which spares making the table
+        model.fit([[2**24, 0], [1, 2]], [0, 1])
