@@ -16,7 +16,8 @@ struct mlc_stream {
     size_t length, bytes; /* the rows in a pass, and the size of their x, once known */
     size_t longest;       /* the most steps that count in a row */
     bool has_lengths;
-    mlc_error unevenness; /* tells of the first chunk with other steps than the first, if any */
+    mlc_error
+        unevenness; /* tells of the first chunk with other steps or labels than the first, if any */
 
     /* The pass under way. */
     int64_t next;
@@ -66,12 +67,11 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
         MLC_TRY(mlc_names_copy(&first->column_names, chunk->column_names, self->lasting, error));
         MLC_TRY(mlc_names_copy(&first->class_names, chunk->class_names, self->lasting, error));
     }
-    const bool is_uneven = differ_only_in_steps(chunk->shape, first->shape);
+    /* Sequences may differ in their steps, and for loss=ctc in their labels alone. */
+    const bool is_uneven =
+        differ_only_in_steps(chunk->shape, first->shape) || chunk->shape.size == first->shape.size;
     const bool may_be_sequences = is_uneven && !self->length;
-    const bool y_may_differ =
-        chunk->targets && (chunk->target_lengths.data || first->target_lengths.data);
-    if (chunk->shape.size != first->shape.size ||
-        (chunk->targets != first->targets && !y_may_differ)) {
+    if (chunk->shape.size != first->shape.size || chunk->targets != first->targets) {
         mlc_error_write(error, MLC_ERROR_DATA,
                         "it has %zu columns and %zu targets, but the first had %zu and %zu",
                         chunk->shape.size, chunk->targets, first->shape.size, first->targets);

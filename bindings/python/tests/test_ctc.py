@@ -66,3 +66,10 @@ def test_slips_are_named() -> None:
         mlcore.Model("network").add("dense").fit(SOUND, HEARD)
     with pytest.raises(mlcore.Error, match="row 1 needs 4 steps"):
         reader().fit(SOUND, HEARD, lengths=[3] * 4)
+
+
+def test_the_chunks_of_a_stream_need_not_have_as_many_labels() -> None:
+    rows = mlcore.Stream(lambda: [(SOUND[[i]], [HEARD[i]]) for i in (0, 1, 3)])
+    model = reader().set(epochs=1).fit(rows)
+    wanted = model.score(SOUND[[0, 1, 3]], [HEARD[i] for i in (0, 1, 3)], metric="loss")
+    assert model.score(rows, metric="loss") == pytest.approx(wanted, rel=1e-5)
