@@ -76,12 +76,18 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
     const mlc_shape *given = &rows->data->shape, *wanted = &learner->shape;
     if (has_other_grid(learner, given))
         return check_other_grid(learner, given, error);
+    const mlc_shape grid = learner->outlook.grid;
+    if (grid.rank == MLC_SEQUENCES && given->rank == 2 &&
+        given->extent[1] != mlc_learner_channels(learner))
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "x is [rows, %zu, %zu], but the model takes [rows, steps, %zu]",
+                        given->extent[0], given->extent[1], mlc_learner_channels(learner));
     if (given->size != wanted->size)
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "x has %zu values in each row, but the model takes %zu", given->size,
                         wanted->size);
     /* Rows may be given flat, but the first of several axes is always the steps. */
-    const bool has_steps = learner->outlook.grid.rank == MLC_SEQUENCES && given->rank > 1;
+    const bool has_steps = grid.rank == MLC_SEQUENCES && given->rank > 1;
     const size_t axes = given->rank == wanted->rank ? given->rank : has_steps;
     for (size_t axis = 0; axis < axes; axis++)
         if (given->extent[axis] != wanted->extent[axis])

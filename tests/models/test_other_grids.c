@@ -116,8 +116,10 @@ TEST(other_steps_are_refused_with_the_reason) {
     const mlc_model *free_of_it = built_for("", networks[2].steps, 8, 2);
     fails(predict_shape(free_of_it, 3, (int64_t[]){1, 3, 2}), MLC_ERROR_DATA,
           "x has 3 steps: layer max_pool1");
-    fails(predict_shape(free_of_it, 3, (int64_t[]){1, 8, 3}), MLC_ERROR_ARGUMENT, "24 values");
-    fails(predict_shape(free_of_it, 3, (int64_t[]){1, 4, 4}), MLC_ERROR_ARGUMENT, "along axis 1");
+    fails(predict_shape(free_of_it, 3, (int64_t[]){1, 8, 3}), MLC_ERROR_ARGUMENT,
+          "x is [rows, 8, 3], but the model takes [rows, steps, 2]");
+    fails(predict_shape(free_of_it, 3, (int64_t[]){1, 4, 4}), MLC_ERROR_ARGUMENT,
+          "x is [rows, 4, 4]");
     fails(predict_shape(free_of_it, 4, (int64_t[]){1, 2, 4, 2}), MLC_ERROR_ARGUMENT,
           "along axis 1");
 }
