@@ -119,6 +119,7 @@ static void close_ranks(folding *self) {
         graph->layers[self->places[place] = count++] = layer;
     }
     graph->count = count;
+    graph->flattener = self->places[graph->flattener];
 }
 
 /* Whether the layer's work has gone to its neighbours. */

@@ -91,3 +91,10 @@ def test_float64_fits_more_tokens_than_float32_tells_apart():
     model = Model("network", precision="float64").add("embedding", tokens=2**24 + 1, size=1)
     with pytest.raises(Error, match="y is .rows., but"):  # which spares making the table
         model.fit([[2**24, 0], [1, 2]], [0, 1])
+
+
+def test_a_predictor_names_the_layer_that_flattens_after_others_are_folded_away():
+    model = Model("network", epochs=1).add("gru", units=2, output="all").add("dropout")
+    predictor = Predictor(model.add("flatten").add("dense").fit(X, Y))
+    with pytest.raises(Error, match="flattens them at flatten1"):
+        predictor.predict(X[:, :3])
