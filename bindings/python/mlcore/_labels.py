@@ -45,10 +45,13 @@ class Labels(NamedTuple):
 
 
 def _without_padding(array: Array, lengths: Array | None) -> Array:
-    """Text [rows, steps], with a real label in place of whatever the padded steps hold."""
+    """Text [rows, steps], with a real label in place of anything else that lies past the lengths.
+    Real labels stay there, since a convolution's padding can give y more steps than x."""
     if lengths is None or array.ndim != 2 or lengths.shape != array.shape[:1]:
         return array
     counts = np.arange(array.shape[1]) < lengths[:, None]
+    real = {item for item in array[counts].tolist() if isinstance(item, str)}
+    counts[~counts] = [isinstance(item, str) and item in real for item in array[~counts].tolist()]
     return np.where(counts, array, array[counts[:, 0].argmax(), 0])
 
 

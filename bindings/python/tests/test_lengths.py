@@ -98,3 +98,11 @@ def test_a_predictor_names_the_layer_that_flattens_after_others_are_folded_away(
     predictor = Predictor(model.add("flatten").add("dense").fit(X, Y))
     with pytest.raises(Error, match="flattens them at flatten1"):
         predictor.predict(X[:, :3])
+
+
+def test_text_labels_count_at_the_steps_that_a_convolution_adds():
+    y = np.arange(24 * 8).reshape(24, 8) % 3
+    model = Model("network", epochs=1).add("conv1d", size=3, padding=2)
+    wanted = model.fit(X, y, lengths=LENGTHS).predict_scores(X)
+    got = model.fit(X, np.array(list("abc"))[y], lengths=LENGTHS).predict_scores(X)
+    np.testing.assert_array_equal(got, wanted)
