@@ -98,7 +98,8 @@ def plain(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
     except (ValueError, TypeError) as cause:
-        raise Error(f"{name} is not an array: {cause}") from None
+        hint = " Pad sequences to one size, and give their `lengths`." if name == "x" else ""
+        raise Error(f"{name} is not an array: {cause}{hint}") from None
     # NumPy would spell out the numbers in a list that also holds text.
     is_spelt = array.dtype.kind in "US" and isinstance(values, (list, tuple))
     return np.asarray(values, object) if is_spelt else array

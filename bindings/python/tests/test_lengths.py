@@ -106,3 +106,8 @@ def test_text_labels_count_at_the_steps_that_a_convolution_adds():
     wanted = model.fit(X, y, lengths=LENGTHS).predict_scores(X)
     got = model.fit(X, np.array(list("abc"))[y], lengths=LENGTHS).predict_scores(X)
     np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_list_of_uneven_sequences_is_told_about_lengths():
+    with pytest.raises(Error, match="give their `lengths`"):
+        network().fit([row[:length] for row, length in zip(X, LENGTHS)], Y)
