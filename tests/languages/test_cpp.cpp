@@ -284,6 +284,20 @@ TEST(a_predictor_outlives_its_model) {
     assert_int_equal(predictor.predict_row<int>(Vector{6, 2}), 1);
 }
 
+TEST(steps_one_at_a_time_give_what_a_ragged_row_gives) {
+    Model model("network", "precision=float64");
+    model.add("lstm", "units=3").add("dense", "units=1").build({3});
+    const Vector steps{0.5, -1, NAN};
+    const std::vector<int> lengths{2};
+    Dataset row(matrix(steps, 3));
+    row.set_lengths(lengths);
+    Predictor stepper = Predictor::stepping(model);
+    stepper.predict_row(std::array{7.0});
+    stepper.reset();
+    stepper.predict_row(std::array{0.5});
+    near(stepper.predict_row(std::array{-1.0}), model.predict(row)[0], 1e-12);
+}
+
 TEST(a_model_comes_back_from_a_file_or_memory) {
     const char *const path = "cpp_model.safetensors";
     Model model = network().fit(halves());
@@ -340,6 +354,7 @@ int main() {
         cmocka_unit_test(metrics_and_studies_pass_through),
         cmocka_unit_test(the_optimizer_steps_and_minimises),
         cmocka_unit_test(a_predictor_outlives_its_model),
+        cmocka_unit_test(steps_one_at_a_time_give_what_a_ragged_row_gives),
         cmocka_unit_test(a_model_comes_back_from_a_file_or_memory),
         cmocka_unit_test(a_model_can_be_looked_into),
         cmocka_unit_test(decoding_gives_each_row_its_own_labels),

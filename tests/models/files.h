@@ -48,7 +48,9 @@ static inline mlc_dataset *plain_rows(void) {
 }
 
 static inline double *scores_of(const mlc_model *model, const mlc_dataset *rows) {
-    const int64_t count = mlc_dataset_rows(rows), outputs = mlc_model_outputs(model);
+    const int64_t count = mlc_dataset_rows(rows),
+                  outputs = mlc_model_outputs(model) *
+                            mlc_model_positions(model, mlc_dataset_columns(rows));
     const mlc_array scores =
         mlc_matrix_f64(zeros((size_t)(count * outputs), sizeof(double)), count, outputs);
     ok(mlc_model_predict_scores(model, rows, &scores, &fault));

@@ -34,6 +34,11 @@ static const struct {
      "average_pool padding=1 count_padding=true; global_average_pool; dense"},
     {"1-frozen", "network", "epochs=3 precision=float64",
      "embedding tokens=6 size=2 frozen=true; global_max_pool; dense"},
+    {"1-images", "network", "epochs=3 precision=float64",
+     "standardize; conv2d filters=3 size=2,3 padding=same activation=relu; max_pool; conv2d "
+     "filters=2 size=2 stride=2 dilation=1,2 padding=1 bias=false; flatten; dense"},
+    {"1-ctc", "network", "epochs=3 precision=float64 loss=ctc",
+     "conv1d filters=4 size=2 padding=causal activation=tanh; dense"},
 };
 
 static const char *path_of(size_t k, const char *ending) {
@@ -42,7 +47,21 @@ static const char *path_of(size_t k, const char *ending) {
     return path;
 }
 
+static bool takes_images(size_t k) {
+    return strstr(kept[k].steps, "conv2d");
+}
+
+static mlc_dataset *images(void) {
+    const int64_t shape[] = {ROWS, 4, 5, 2};
+    uint8_t *x = zeros(ROWS * 40, 1), *y = zeros(ROWS, 1);
+    for (int i = 0; i < ROWS * 40; i++)
+        x[i] = (uint8_t)(i * i / 7 % 200 + 20 * (y[i / 40] = (uint8_t)(i / 40 % 3)));
+    return dataset_of(mlc_array_of(x, MLC_U8, 4, shape), mlc_vector_u8(y, ROWS));
+}
+
 static mlc_dataset *rows_of(size_t k) {
+    if (takes_images(k))
+        return images();
     if (!strstr(kept[k].steps, "embedding"))
         return plain_rows();
     int32_t *x = zeros(ROWS * COLUMNS, sizeof *x), *y = zeros(ROWS, sizeof *y);
@@ -82,7 +101,8 @@ TEST(each_kept_file_gives_its_recorded_scores) {
 static void add(size_t k) {
     mlc_dataset *rows = rows_of(k);
     const bool regresses = strcmp(kept[k].kind, "linear") == 0 || strstr(kept[k].options, "huber");
-    ok(mlc_dataset_set_column_names(rows, (const char *[]){"level", "größe", "x"}, 3, &fault));
+    if (!takes_images(k))
+        ok(mlc_dataset_set_column_names(rows, (const char *[]){"level", "größe", "x"}, 3, &fault));
     if (!regresses)
         ok(mlc_dataset_set_class_names(rows, (const char *[]){"a", "b", "c"}, 3, &fault));
     mlc_model *model = fitted_to(rows, kept[k].kind, kept[k].options, kept[k].steps);
