@@ -32,7 +32,7 @@ class Labels(NamedTuple):
         if not self.is_text or self.names == names:
             return self.values
         place = {label: i for i, label in enumerate(names)}
-        table = np.array([place.setdefault(label, len(place)) for label in self.names])
+        table = np.array([place.setdefault(label, len(place)) for label in self.names] + [-1])
         coded: Array = table[self.values]
         if not allows_new and coded.max() >= len(names):
             new = list(place)[coded.max()]
@@ -44,15 +44,16 @@ class Labels(NamedTuple):
         return coded
 
 
-def _without_padding(array: Array, lengths: Array | None) -> Array:
-    """Text [rows, steps], with a real label in place of anything else that lies past the lengths.
-    Real labels stay there, since a convolution's padding can give y more steps than x."""
+def _from_padded_text(array: Array, name: str, lengths: Array | None) -> Labels:
+    """What lies past the lengths becomes -1, which has no name, unless it is a real label: a
+    convolution's padding can give y more steps than x."""
     if lengths is None or array.ndim != 2 or lengths.shape != array.shape[:1]:
-        return array
+        return _from_text(array, name)
     counts = np.arange(array.shape[1]) < lengths[:, None]
     real = {item for item in array[counts].tolist() if isinstance(item, str)}
     counts[~counts] = [isinstance(item, str) and item in real for item in array[~counts].tolist()]
-    return np.where(counts, array, array[counts[:, 0].argmax(), 0])
+    found = _from_text(np.where(counts, array, array[counts[:, 0].argmax(), 0]), name)
+    return found._replace(values=np.where(counts, found.values, -1))
 
 
 def _from_text(array: Array, name: str) -> Labels:
@@ -79,7 +80,7 @@ def labels(values: Any, name: str, lengths: Array | None = None) -> Labels:
         return Labels(numeric(array if array.size else np.empty(array.shape), name))
     kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
     if array.ndim and any(issubclass(kind, str) for kind in kinds):
-        return _from_text(_without_padding(array, lengths), name)
+        return _from_padded_text(array, name, lengths)
     coded = numeric(array, name)
     return Labels(coded, BOOLS if kinds <= {bool, np.bool_} and coded.size == len(coded) else ())
 

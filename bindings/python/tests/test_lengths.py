@@ -111,3 +111,9 @@ def test_text_labels_count_at_the_steps_that_a_convolution_adds():
 def test_a_list_of_uneven_sequences_is_told_about_lengths():
     with pytest.raises(Error, match="give their `lengths`"):
         network().fit([row[:length] for row, length in zip(X, LENGTHS)], Y)
+
+
+def test_text_that_was_taken_for_padding_is_never_learnt_as_another_label():
+    model = Model("network", epochs=1).add("conv1d", size=3, padding=2)
+    with pytest.raises(Error, match="class -1"):
+        model.fit(np.ones((2, 2)), [["a", "b", "c", "a"], ["b", "a", "a", "b"]], lengths=[2, 2])
