@@ -37,9 +37,17 @@ static mlc_axis_order order_of_grid(const survey *self, const mlc_layer *layer) 
 static mlc_status flatten(const survey *self, const mlc_layer *layer, mlc_arrangement *own,
                           mlc_error *error) {
     const mlc_layer *input = &self->layers[layer->inputs[0]];
-    const mlc_axis_order order = own->order ? own->order : self->all[layer->inputs[0]].order;
-    own->columns = self->all[layer->inputs[0]].columns;
-    if (order == MLC_CHANNELS_LAST || input->grid.size == 1 || input->shape.size == 1)
+    const mlc_arrangement *given = &self->all[layer->inputs[0]];
+    const mlc_axis_order usual = input->grid.rank ? given->order : MLC_CHANNELS_LAST;
+    const mlc_axis_order order = own->order ? own->order : usual;
+    const size_t channels = input->shape.extent[input->shape.rank - 1];
+    const size_t positions = layer->shape.size / channels;
+    own->columns = given->columns;
+    if (order == MLC_CHANNELS_FIRST && !input->grid.rank && input->shape.rank == 1)
+        return MLC_FAIL(error, MLC_ERROR_OPTION,
+                        "%s=channels_first has no effect, as %s gives flat rows", layer->name,
+                        input->name);
+    if (order == MLC_CHANNELS_LAST || positions == 1 || channels == 1)
         return MLC_OK;
     if (order != MLC_CHANNELS_FIRST)
         return MLC_FAIL(error, MLC_ERROR_OPTION,
@@ -50,7 +58,7 @@ static mlc_status flatten(const survey *self, const mlc_layer *layer, mlc_arrang
     if (!(own->columns = columns))
         return MLC_OUT_OF_MEMORY(error, "the order of the columns");
     for (size_t j = 0; j < layer->shape.size; j++)
-        columns[j] = mlc_channels_first(j, input->grid.size, input->shape.size);
+        columns[j] = mlc_channels_first(j, positions, channels);
     return MLC_OK;
 }
 

@@ -195,6 +195,15 @@ TEST(a_flattened_sequence_has_the_order_of_the_module_before) {
     ok(import_head(normed, "flatten1=channels_first", by_channel));
 }
 
+TEST(the_order_of_a_flattened_input_can_be_given) {
+    WRITE(counting("head.weight", "1,6", 6));
+    ok(import_head("flatten", "", by_step));
+    ok(import_head("flatten", "flatten1=channels_first", by_channel));
+    ok(import_head("dropout; flatten", "flatten1=channels_first", by_channel));
+    fails(import_head("flatten; flatten", "flatten2=channels_first", NULL), MLC_ERROR_OPTION,
+          "has no effect, as flatten1 gives flat rows");
+}
+
 TEST(the_order_of_flattened_columns_is_followed_through_joins) {
     WRITE(drawn("0.weight", "2,2,2", 8), drawn("1.weight", "2,4", 8),
           counting("head.weight", "1,6", 6));
@@ -272,6 +281,7 @@ int main(void) {
         TIDY(the_outputs_are_not_rescaled_by_targets_seen_before),
         TIDY(a_convolutional_network_computes_what_loops_in_pytorchs_layout_do),
         TIDY(a_flattened_sequence_has_the_order_of_the_module_before),
+        TIDY(the_order_of_a_flattened_input_can_be_given),
         TIDY(the_order_of_flattened_columns_is_followed_through_joins),
         TIDY(a_stacked_module_feeds_consecutive_layers),
         TIDY(a_gru_keeps_its_biases_apart_in_each_direction),
