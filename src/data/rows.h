@@ -152,3 +152,11 @@ typedef struct {
  * given before: at most five. */
 mlc_status mlc_rows_prepare(mlc_rows *rows, mlc_preparation preparation, mlc_arena *arena,
                             mlc_error *error);
+
+/* If two rows have as many values and axes, the first axis of x along which they differ, or 0. */
+static inline size_t mlc_clashing_axis(mlc_shape a, mlc_shape b) {
+    for (size_t axis = 0; a.rank == b.rank && a.size == b.size && axis < a.rank; axis++)
+        if (a.extent[axis] != b.extent[axis])
+            return axis + 1;
+    return 0;
+}

@@ -67,6 +67,11 @@ static mlc_status compare_with_first(mlc_stream *self, mlc_error *error) {
         MLC_TRY(mlc_names_copy(&first->column_names, chunk->column_names, self->lasting, error));
         MLC_TRY(mlc_names_copy(&first->class_names, chunk->class_names, self->lasting, error));
     }
+    const size_t axis = mlc_clashing_axis(chunk->shape, first->shape);
+    if (axis)
+        return MLC_FAIL(error, MLC_ERROR_DATA,
+                        "x has length %zu along axis %zu, but in the first it had %zu",
+                        chunk->shape.extent[axis - 1], axis, first->shape.extent[axis - 1]);
     /* Sequences may differ in their steps, and for loss=ctc in their labels alone. */
     const bool is_uneven =
         differ_only_in_steps(chunk->shape, first->shape) || chunk->shape.size == first->shape.size;

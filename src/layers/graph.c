@@ -83,9 +83,10 @@ static mlc_status check_grids(const mlc_layer *layer, const mlc_layer *layers, m
         return MLC_FAIL(error, MLC_ERROR_OPTION,
                         "it takes %s, but %s gives only its last step; give that layer output=all",
                         nouns[sees], end->name);
+    const bool is_flat_x = layer->inputs[0] == 1 && first->grid.rank && layers->shape.rank == 1;
     if (sees && is_wrong)
         return MLC_FAIL(error, MLC_ERROR_OPTION, "it takes %s, but %s gives %s%s", nouns[sees],
-                        first->name, nouns[first->grid.rank],
+                        first->name, nouns[is_flat_x ? 0 : first->grid.rank],
                         layer->inputs[0] > 1 ? ""
                         : sees == MLC_IMAGES ? "; x must be [rows, height, width, channels]"
                                              : "; x must be [rows, steps, features]");

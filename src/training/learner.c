@@ -86,9 +86,8 @@ mlc_status mlc_learner_check_shape(const mlc_learner *learner, const mlc_rows *r
         return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
                         "x has %zu values in each row, but the model takes %zu", given->size,
                         wanted->size);
-    /* Rows may be given flat, but the first of several axes is always the steps. */
-    const bool has_steps = grid.rank == MLC_SEQUENCES && given->rank > 1;
-    const size_t axes = given->rank == wanted->rank ? given->rank : has_steps;
+    /* Rows may be given flat, but the first of several axes are always the grid's. */
+    const size_t axes = given->rank == wanted->rank ? given->rank : given->rank > 1 ? grid.rank : 0;
     for (size_t axis = 0; axis < axes; axis++)
         if (given->extent[axis] != wanted->extent[axis])
             return MLC_FAIL(error, MLC_ERROR_ARGUMENT,

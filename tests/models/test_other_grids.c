@@ -102,6 +102,27 @@ TEST(chunks_and_validation_rows_may_have_their_own_steps) {
           "but the first had 8");
 }
 
+/* An image of 4 by 6, and then one of 6 by 4. */
+static mlc_status next_image(mlc_dataset **chunk, int64_t index, void *user, mlc_error *error) {
+    const mlc_array x = cube_of(user, 1, index ? 6 : 4, index ? 4 : 6);
+    const mlc_array y = mlc_vector_f64(user, 1);
+    return index < 2 ? mlc_dataset_new(chunk, &x, &y, error) : MLC_OK;
+}
+
+TEST(a_stream_of_images_cannot_turn_them) {
+    mlc_dataset *stream;
+    ok(mlc_dataset_new_stream(&stream, next_image, normals(24), &fault));
+    mlc_model *model = model_of("network", "epochs=1", "conv2d filters=2; global_max_pool; dense");
+    fails(mlc_model_fit(model, kept_dataset(stream), NULL, &fault), MLC_ERROR_DATA,
+          "chunk 1: x has length 6 along axis 1, but in the first it had 4");
+}
+
+TEST(flat_rows_are_no_images) {
+    mlc_model *model = model_of("network", "", "conv2d filters=2");
+    fails(mlc_model_build(model, 1, (int64_t[]){784}, &fault), MLC_ERROR_OPTION,
+          "input gives flat rows; x must be [rows, height, width, channels]");
+}
+
 static mlc_status predict_shape(const mlc_model *model, int32_t rank, const int64_t *shape) {
     const mlc_array output = mlc_vector_f64(normals(1), 1);
     return mlc_model_predict(
@@ -154,6 +175,8 @@ TEST(a_global_pool_lets_images_have_any_size) {
     fails(predict_shape(for_images("conv2d filters=1 size=3; dense units=1", 6, 8), 4,
                         (int64_t[]){1, 7, 8, 2}),
           MLC_ERROR_ARGUMENT, "x has images of 7 by 8, but the model takes only 6 by 8");
+    fails(predict_shape(model, 3, (int64_t[]){1, 6, 16}), MLC_ERROR_ARGUMENT,
+          "x has length 16 along axis 2, but the model takes 8");
 }
 
 TEST(windows_are_sequences) {
@@ -179,6 +202,8 @@ int main(void) {
         TIDY(any_steps_are_predicted_and_fitted),
         TIDY(the_own_loop_takes_gradients_through_any_steps),
         TIDY(chunks_and_validation_rows_may_have_their_own_steps),
+        TIDY(a_stream_of_images_cannot_turn_them),
+        TIDY(flat_rows_are_no_images),
         TIDY(other_steps_are_refused_with_the_reason),
         TIDY(a_global_pool_lets_images_have_any_size),
         TIDY(windows_are_sequences),

@@ -47,3 +47,9 @@ def test_maximize_takes_examples_bounds_and_a_start():
         model.maximize(x, unit="cat")
     with pytest.raises(mlcore.Error, match="no layer hidden; expected one of: linear"):
         model.activations(x, "hidden")
+
+
+def test_maximize_refuses_a_start_with_its_channels_first():
+    model = mlcore.Model("network").add("conv2d", filters=2).build((5, 5, 3))
+    with pytest.raises(mlcore.Error, match="length 3 along axis 1, but the model takes 5"):
+        model.maximize(lower=0, upper=1, start=np.zeros((3, 5, 5)))

@@ -263,7 +263,8 @@ static mlc_status make_room(search *self, mlc_error *error) {
 }
 
 /* x is one row, whose first axis of length 1 may be left out. */
-static mlc_status expect_row(mlc_array *row, const mlc_array *x, size_t count, mlc_error *error) {
+static mlc_status expect_row(mlc_array *row, const mlc_array *x, mlc_shape shape,
+                             mlc_error *error) {
     MLC_TRY(mlc_array_check(x, "x", error));
     mlc_array whole = *x;
     if (x->shape[0] != 1 && x->rank < MLC_MAX_RANK) {
@@ -271,14 +272,21 @@ static mlc_status expect_row(mlc_array *row, const mlc_array *x, size_t count, m
         memcpy(whole.strides + 1, x->strides, (size_t)whole.rank++ * sizeof *x->strides);
         whole.shape[0] = 1;
     }
-    return mlc_array_expect_floats(row, &whole, "x", 1, count, error);
+    MLC_TRY(mlc_array_expect_floats(row, &whole, "x", 1, shape.size, error));
+    const mlc_shape given = mlc_array_row_shape(&whole);
+    const size_t axis = mlc_clashing_axis(given, shape);
+    if (axis)
+        return MLC_FAIL(error, MLC_ERROR_ARGUMENT,
+                        "x has length %zu along axis %zu, but the model takes %zu",
+                        given.extent[axis - 1], axis, shape.extent[axis - 1]);
+    return MLC_OK;
 }
 
 static mlc_status maximize(search *self, const mlc_dataset *examples, const mlc_array *x,
                            mlc_error *error) {
     mlc_array row;
     self->count = self->probe.learner->shape.size;
-    MLC_TRY(expect_row(&row, x, self->count, error));
+    MLC_TRY(expect_row(&row, x, self->probe.learner->shape, error));
     MLC_TRY(make_room(self, error));
     MLC_TRY(find_bounds(self, examples, error));
     MLC_TRY(self->given.start == GIVEN ? start_at(self, &row, error)
