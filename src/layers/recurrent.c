@@ -97,15 +97,22 @@ static void emit_weights(const gradient_job *job, const mlc_tensor *weights, mlc
     }
 }
 
+enum { SUMMED_RUN = 32 };
+
 static void emit_bias(const gradient_job *job, const mlc_tensor *bias, mlc_range columns,
                       size_t b) {
     mlc_tile tile = {
         .offset = bias->offset + columns.begin, .lines = 1, .length = columns.end - columns.begin};
     mlc_sink_open(job->sink, &tile, job->scratch);
     for (size_t j = 0; j < tile.length; j += LANES) {
+        /* A batch has thousands of steps, whose sum is rounded less if it is taken in runs. */
         vec sum = {0};
-        for (size_t i = 0; i < job->count; i++)
-            sum += vec_load(block_at(job->records, i, b + columns.begin + j), LANES);
+        for (size_t first = 0; first < job->count; first += SUMMED_RUN) {
+            vec run = {0};
+            for (size_t i = first; i < mlc_min(first + SUMMED_RUN, job->count); i++)
+                run += vec_load(block_at(job->records, i, b + columns.begin + j), LANES);
+            sum += run;
+        }
         mlc_tile_store(&tile, j, sum);
     }
     mlc_sink_close(job->sink, &tile);
